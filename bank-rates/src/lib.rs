@@ -1,0 +1,1 @@
+//! Cross rates between currencies.

@@ -1,0 +1,1 @@
+//! Runs the whole Breakwater stack without Docker.

@@ -1,0 +1,1 @@
+//! Local stand-ins for the third-party APIs.

@@ -1,0 +1,1 @@
+//! An API gateway that routes to services and composes their answers.

@@ -1,0 +1,1 @@
+//! What every Breakwater process needs: settings, logs, metrics, health, errors and shutdown.

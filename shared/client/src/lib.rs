@@ -1,0 +1,1 @@
+//! Outgoing HTTP calls: pooling, replicas and what counts as a failure.

@@ -1,0 +1,1 @@
+//! Scripted upstreams and real servers for tests.

@@ -1,0 +1,1 @@
+//! A load and batch runner.

@@ -1,1 +1,19 @@
 //! Scripted upstreams and real servers for tests.
+//!
+//! Everything here blocks, and panics when it cannot do its job: a test has no better answer.
+
+mod http;
+mod ports;
+mod process;
+mod redis;
+mod upstream;
+mod wait;
+
+pub use http::{Http, Reply, Request, exchange};
+pub use nix::sys::signal::Signal;
+pub use ports::{ClosedPort, free_port};
+pub use process::Process;
+pub use redis::Redis;
+pub use tempfile::{TempDir, tempdir};
+pub use upstream::{Answer, Seen, Upstream};
+pub use wait::{at_once, wait_for, wait_until};

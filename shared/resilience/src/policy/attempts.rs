@@ -1,0 +1,300 @@
+//! The attempt loop. Retry, failover and hedging are all this one loop.
+
+use super::{Attempt, Call, Ending, Targets};
+use crate::{
+    AdaptivePermit, BulkheadPermit, CircuitBreaker, Classify, Deadline, Error, Failure, Permit,
+    Rejected,
+};
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+    time::Duration,
+};
+use tokio::time::{Instant, Sleep};
+
+/// What a running attempt holds. Dropping it gives everything back.
+struct Running<'a, L> {
+    permit: Option<Permit<&'a CircuitBreaker>>,
+    _place: Option<BulkheadPermit<'a>>,
+    adaptive: Option<AdaptivePermit<'a>>,
+    lease: L,
+    started: Instant,
+    ends: Deadline,
+    /// Whether running into `ends` is the callee's fault.
+    had_its_time: bool,
+}
+
+/// The policy's own permits, which an attempt takes before it picks a target.
+struct Admission<'a> {
+    permit: Option<Permit<&'a CircuitBreaker>>,
+    place: Option<BulkheadPermit<'a>>,
+    queued: bool,
+}
+
+enum Wake<T, E> {
+    Finished(usize, Result<T, E>),
+    Timer,
+}
+
+struct Attempts<'a, S, C> {
+    call: Call<'a>,
+    targets: S,
+    attempt: C,
+    /// The sooner of the policy's deadline and the caller's.
+    deadline: Deadline,
+    started: u32,
+}
+
+impl<'a> Call<'a> {
+    /// Like [`run`](Self::run), asking `targets` where each attempt goes.
+    pub async fn run_on<T, E, F, S>(
+        self,
+        targets: S,
+        attempt: impl FnMut(S::Target, Attempt) -> F,
+    ) -> Result<T, Error<E>>
+    where
+        F: Future<Output = Result<T, E>>,
+        E: Classify,
+        S: Targets<E>,
+    {
+        let policy = self.policy;
+        let mut now = Instant::now();
+        if self.caller.passed_by(now) {
+            return Err(Error::DeadlineExceeded);
+        }
+        let deadline = self.caller.min(Deadline::counted_from(now, policy.deadline));
+        let mut attempts = Attempts { call: self, targets, attempt, deadline, started: 0 };
+        if let Some(budget) = &policy.budget {
+            budget.deposit();
+        }
+
+        // The first slot holds the attempt, and the second its hedge.
+        let mut futures: [Pin<&mut Option<F>>; 2] = [pin!(None), pin!(None)];
+        let mut timer: Pin<&mut Option<Sleep>> = pin!(None);
+        let mut last_error = None;
+        let mut rounds = 0;
+        loop {
+            let admission = match self.try_admit() {
+                Ok(admission) => Ok(admission),
+                // Boxed, since the queue's future is large and most calls never wait.
+                Err(Rejected::Overloaded) => Box::pin(self.queue(deadline, &mut now)).await,
+                Err(refusal) => Err(refusal),
+            };
+            let first = match admission
+                .and_then(|admission| attempts.start(admission, now, false, &mut futures[0]))
+            {
+                Ok(first) => first,
+                Err(refusal) => return Err(last_error.unwrap_or(Error::Rejected(refusal))),
+            };
+            let mut running = [Some(first), None];
+            let hedge = policy.hedge.as_ref().filter(|_| self.hedged && self.idempotent);
+            let mut hedge_at = Deadline::counted_from(now, hedge.map(|hedge| hedge.delay()));
+
+            let error = loop {
+                let wake_at = running
+                    .iter()
+                    .flatten()
+                    .fold(hedge_at, |soonest, attempt| soonest.min(attempt.ends));
+                let (slot, result) =
+                    match poll_fn(|cx| poll(&mut futures, &mut timer, wake_at, cx)).await {
+                        Wake::Finished(slot, result) => (slot, Some(result)),
+                        Wake::Timer => {
+                            now = Instant::now();
+                            let over = |attempt: &Option<Running<'_, _>>| {
+                                attempt.as_ref().is_some_and(|it| it.ends.passed_by(now))
+                            };
+                            let Some(slot) = running.iter().position(over) else {
+                                hedge_at = Deadline::NEVER;
+                                running[1] = attempts.start_hedge(now, &mut futures[1]);
+                                continue;
+                            };
+                            (slot, None)
+                        }
+                    };
+                futures[slot].set(None);
+                let Some(ended) = running[slot].take() else { continue };
+                let error = match result {
+                    Some(Ok(value)) => {
+                        if let Some(hedge) = hedge {
+                            hedge.observe(ended.started.elapsed());
+                        }
+                        attempts.settle(ended, Ending::Succeeded);
+                        if let Some(loser) = running[1 - slot].take() {
+                            futures[1 - slot].set(None);
+                            attempts.settle(
+                                loser,
+                                if slot == 1 { Ending::Outrun } else { Ending::Abandoned },
+                            );
+                        }
+                        return Ok(value);
+                    }
+                    Some(Err(error)) => {
+                        attempts.settle(ended, Ending::Failed(&error));
+                        // The caller's own fault is an answer, and the rival would only repeat it.
+                        if error.classify() == Failure::Neutral {
+                            return Err(Error::Failed(error));
+                        }
+                        Error::Failed(error)
+                    }
+                    None => {
+                        let error = if ended.ends == self.caller {
+                            Error::DeadlineExceeded
+                        } else {
+                            Error::TimedOut
+                        };
+                        let ending =
+                            if ended.had_its_time { Ending::TimedOut } else { Ending::Abandoned };
+                        attempts.settle(ended, ending);
+                        error
+                    }
+                };
+                if running[1 - slot].is_none() {
+                    break error;
+                }
+            };
+
+            rounds += 1;
+            now = Instant::now();
+            let Some(wait) = attempts.wait_before_retry(error.classify(), rounds, now) else {
+                return Err(error);
+            };
+            if !wait.is_zero() {
+                poll_fn(|cx| poll_timer(&mut timer, now + wait, cx)).await;
+                now = Instant::now();
+                if deadline.passed_by(now) {
+                    return Err(error);
+                }
+            }
+            last_error = Some(error);
+        }
+    }
+
+    #[inline]
+    fn try_admit(&self) -> Result<Admission<'a>, Rejected> {
+        let permit = self.policy.breaker.as_ref().map(CircuitBreaker::try_acquire).transpose()?;
+        let place =
+            self.policy.bulkhead.as_ref().map(|bulkhead| bulkhead.try_acquire()).transpose()?;
+        Ok(Admission { permit, place, queued: false })
+    }
+
+    /// Holds no breaker permit while it waits: the breaker may open meanwhile, and a probe's time
+    /// should not run out in our own queue.
+    async fn queue(self, deadline: Deadline, now: &mut Instant) -> Result<Admission<'a>, Rejected> {
+        let bulkhead = self.policy.bulkhead.as_ref().ok_or(Rejected::Overloaded)?;
+        let place = deadline.run(bulkhead.acquire()).await.unwrap_or(Err(Rejected::Overloaded))?;
+        *now = Instant::now();
+        if deadline.passed_by(*now) {
+            return Err(Rejected::Overloaded);
+        }
+        let permit = self.policy.breaker.as_ref().map(CircuitBreaker::try_acquire).transpose()?;
+        Ok(Admission { permit, place: Some(place), queued: true })
+    }
+}
+
+impl<'a, S, C> Attempts<'a, S, C> {
+    #[inline]
+    fn start<E, F>(
+        &mut self,
+        Admission { permit, place, queued }: Admission<'a>,
+        now: Instant,
+        hedge: bool,
+        slot: &mut Pin<&mut Option<F>>,
+    ) -> Result<Running<'a, S::Lease>, Rejected>
+    where
+        S: Targets<E>,
+        C: FnMut(S::Target, Attempt) -> F,
+    {
+        let Call { policy, caller, attempt_timeout, .. } = self.call;
+        let adaptive =
+            policy.adaptive.as_ref().map(|limit| limit.try_acquire_at(now)).transpose()?;
+        let (target, lease) = self.targets.pick()?;
+        policy.limiter.as_ref().map_or(Ok(()), |limiter| limiter.check().into_result())?;
+        if hedge && !self.pay() {
+            return Err(Rejected::Overloaded);
+        }
+        let timeout = Deadline::counted_from(now, attempt_timeout);
+        let ends = self.deadline.min(timeout);
+        let had_its_time = ends != caller && (ends == timeout || !(queued || hedge));
+        self.started = self.started.saturating_add(1);
+        let probe = permit.as_ref().is_some_and(Permit::is_probe);
+        slot.set(Some((self.attempt)(
+            target,
+            Attempt { number: self.started, hedge, probe, deadline: ends, caller },
+        )));
+        Ok(Running { permit, _place: place, adaptive, lease, started: now, ends, had_its_time })
+    }
+
+    #[cold]
+    fn start_hedge<E, F>(
+        &mut self,
+        now: Instant,
+        slot: &mut Pin<&mut Option<F>>,
+    ) -> Option<Running<'a, S::Lease>>
+    where
+        S: Targets<E>,
+        C: FnMut(S::Target, Attempt) -> F,
+    {
+        self.call.try_admit().and_then(|admission| self.start(admission, now, true, slot)).ok()
+    }
+
+    #[inline]
+    fn settle<E: Classify>(&mut self, attempt: Running<'a, S::Lease>, ending: Ending<'_, E>)
+    where
+        S: Targets<E>,
+    {
+        if let Some(permit) = attempt.permit {
+            permit.record(ending.outcome());
+        }
+        if let (Some(adaptive), Ending::Succeeded | Ending::TimedOut) = (attempt.adaptive, &ending)
+        {
+            adaptive.completed();
+        }
+        self.targets.settle(attempt.lease, ending);
+    }
+
+    /// `None` if there is to be no retry.
+    fn wait_before_retry<E>(&self, failure: Failure, rounds: u32, now: Instant) -> Option<Duration>
+    where
+        S: Targets<E>,
+    {
+        let retry = &self.call.policy.retry;
+        let asked =
+            failure.retry_after(self.call.idempotent).filter(|_| rounds < self.call.attempts)?;
+        let wait = match self.targets.has_untried() {
+            true => Duration::ZERO,
+            false if asked > retry.max_retry_after => return None,
+            false => asked.max(retry.delay(rounds)),
+        };
+        (!self.deadline.passed_by(now + wait) && self.pay()).then_some(wait)
+    }
+
+    fn pay(&self) -> bool {
+        self.call.policy.budget.as_ref().is_none_or(|budget| budget.try_withdraw())
+    }
+}
+
+/// Arms the timer only once every attempt is pending.
+#[inline]
+fn poll<T, E, F: Future<Output = Result<T, E>>>(
+    futures: &mut [Pin<&mut Option<F>>; 2],
+    timer: &mut Pin<&mut Option<Sleep>>,
+    wake_at: Deadline,
+    cx: &mut Context<'_>,
+) -> Poll<Wake<T, E>> {
+    for (slot, future) in futures.iter_mut().enumerate() {
+        if let Some(Poll::Ready(result)) =
+            future.as_mut().as_pin_mut().map(|future| future.poll(cx))
+        {
+            return Poll::Ready(Wake::Finished(slot, result));
+        }
+    }
+    wake_at.instant().map_or(Poll::Pending, |at| poll_timer(timer, at, cx).map(|()| Wake::Timer))
+}
+
+fn poll_timer(timer: &mut Pin<&mut Option<Sleep>>, at: Instant, cx: &mut Context<'_>) -> Poll<()> {
+    if timer.as_ref().as_pin_ref().is_none_or(|sleep| sleep.deadline() != at) {
+        timer.set(Some(tokio::time::sleep_until(at)));
+    }
+    timer.as_mut().as_pin_mut().map_or(Poll::Pending, |sleep| sleep.poll(cx))
+}

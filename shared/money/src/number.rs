@@ -1,0 +1,137 @@
+use std::{fmt, str::FromStr};
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
+
+/// An exact decimal. Equal by value, and written to JSON as a number with no trailing zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Number(pub(crate) Decimal);
+
+/// Why text is not a [`Number`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NumberError {
+    /// It is not written like `12`, `-0.5` or `1e3`.
+    #[error("expected a decimal number such as 12.50")]
+    Malformed,
+    /// It could only be held by rounding it.
+    #[error("the number has more than 28 digits")]
+    TooManyDigits,
+}
+
+impl From<Decimal> for Number {
+    fn from(value: Decimal) -> Self {
+        Self(value.normalize())
+    }
+}
+
+impl From<Number> for Decimal {
+    fn from(number: Number) -> Self {
+        number.0
+    }
+}
+
+impl FromStr for Number {
+    type Err = NumberError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (base, power) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let unsigned = base.strip_prefix('-').unwrap_or(base);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+        // Decimal's own parser would take "1_0" and ".".
+        let digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        if ![whole, fraction, power.strip_prefix(['+', '-']).unwrap_or(power)]
+            .into_iter()
+            .all(digits)
+        {
+            return Err(NumberError::Malformed);
+        }
+        let base = if base.contains('.') { base.trim_end_matches('0') } else { base };
+        let exact = || {
+            let base = Decimal::from_str_exact(base.trim_end_matches('.')).ok()?;
+            let scale = i64::from(base.scale()) - i64::from(power.parse::<i32>().ok()?);
+            let widen = 10_i128.checked_pow(u32::try_from((-scale).max(0)).ok()?)?;
+            let mantissa = base.mantissa().checked_mul(widen)?;
+            Decimal::try_from_i128_with_scale(mantissa, u32::try_from(scale.max(0)).ok()?).ok()
+        };
+        exact().map(Self::from).ok_or(NumberError::TooManyDigits)
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        RawValue::from_string(self.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// A JSON number, or a string that holds one, read from its digits.
+///
+/// A numeral with too many digits is well-formed JSON, so it is read, and refused by
+/// [`Numeral::exact`].
+#[derive(Clone, Copy, Debug)]
+pub struct Numeral(Result<Number, NumberError>);
+
+impl Numeral {
+    /// The value, unless holding it would round it.
+    pub fn exact(self) -> Result<Number, NumberError> {
+        self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Numeral {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let parsed = match raw.get() {
+            quoted if quoted.starts_with('"') => {
+                serde_json::from_str::<String>(quoted).map_err(de::Error::custom)?.parse()
+            }
+            bare => bare.parse(),
+        };
+        match parsed {
+            Err(error @ NumberError::Malformed) => Err(de::Error::custom(error)),
+            other => Ok(Self(other)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(json: &str) -> Result<Number, NumberError> {
+        serde_json::from_str::<Numeral>(json).unwrap().exact()
+    }
+
+    #[test]
+    fn every_spelling_of_a_value_is_equal() {
+        let padded = format!("100.{}", "0".repeat(40));
+        for json in ["100", "\"100.00\"", "1e2", "1.0E+2", "10000e-2", "\"0100\"", &padded] {
+            assert_eq!(serde_json::to_string(&read(json).unwrap()).unwrap(), "100", "{json}");
+        }
+    }
+
+    #[test]
+    fn digits_that_a_float_would_lose_survive() {
+        assert_eq!(read("9007199254740993.01").unwrap().to_string(), "9007199254740993.01");
+    }
+
+    #[test]
+    fn nothing_is_rounded_to_fit() {
+        for json in ["1e40", "1e-40", "1e99999999999", "1.00000000000000000000000000000001e0"] {
+            assert_eq!(read(json), Err(NumberError::TooManyDigits), "{json}");
+        }
+    }
+
+    #[test]
+    fn other_json_is_malformed() {
+        for json in ["\"1_0\"", "\"\"", "\"1,5\"", "\"NaN\"", "\"1.\"", "null", "[1]", "true"] {
+            assert!(serde_json::from_str::<Numeral>(json).is_err(), "{json}");
+        }
+    }
+}

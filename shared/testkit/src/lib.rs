@@ -2,16 +2,20 @@
 //!
 //! Everything here blocks, and panics when it cannot do its job: a test has no better answer.
 
+mod clickhouse;
 mod http;
 mod ports;
+mod postgres;
 mod process;
 mod redis;
 mod upstream;
 mod wait;
 
+pub use clickhouse::ClickHouse;
 pub use http::{Http, Reply, Request, exchange};
 pub use nix::sys::signal::Signal;
 pub use ports::{ClosedPort, free_port};
+pub use postgres::Postgres;
 pub use process::Process;
 pub use redis::Redis;
 pub use tempfile::{TempDir, tempdir};

@@ -1,0 +1,154 @@
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, time};
+
+use crate::{Address, Connection, Dialect, Error, Schema};
+
+/// How much a [`Database`] may use, and for how long.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Connections open at once.
+    pub connections: usize,
+    /// The whole of one [`Database::run`], the wait for a connection included.
+    pub call: Duration,
+    /// The wait for another's lock. Longer than `idle_in_transaction`, to outlast a frozen peer.
+    pub lock_wait: Duration,
+    /// How long PostgreSQL lets a silent client keep a transaction, and its locks.
+    pub idle_in_transaction: Duration,
+    /// SQLite's page cache, per connection.
+    pub sqlite_cache_kib: u32,
+    /// Whether a missing SQLite file is created.
+    pub create: bool,
+    /// Whether PostgreSQL may prefer a table scan to an index. It keeps a prepared statement's
+    /// plan, so a scan chosen while a table was small would stay as the table grows.
+    pub scans: bool,
+}
+
+impl Limits {
+    /// For a service, whose calls are short and go through an index.
+    pub const SERVICE: Self = Self {
+        connections: 8,
+        call: Duration::from_secs(5),
+        lock_wait: Duration::from_secs(4),
+        idle_in_transaction: Duration::from_secs(2),
+        sqlite_cache_kib: 2048,
+        create: true,
+        scans: false,
+    };
+
+    /// For a job that works through whole tables and may take `call` over one step.
+    pub const fn job(call: Duration) -> Self {
+        Self { connections: 1, call, idle_in_transaction: call, scans: true, ..Self::SERVICE }
+    }
+}
+
+/// A bounded set of connections, opened on demand.
+///
+/// Only a connection whose work ended cleanly is kept. One whose work failed, timed out or was
+/// dropped is closed, which ends its transaction, and saves sqlx's pool's two pings a call.
+pub struct Database {
+    address: Address,
+    limits: Limits,
+    schema: Option<&'static Schema>,
+    migrated: AtomicBool,
+    slots: Semaphore,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Database {
+    /// A database that is used as it is found. Nothing connects until the first call.
+    pub fn new(address: Address, limits: Limits) -> Self {
+        let (slots, idle) = (Semaphore::new(limits.connections), Mutex::default());
+        Self { address, limits, schema: None, migrated: AtomicBool::new(false), slots, idle }
+    }
+
+    /// Has the first connection that succeeds bring the database up to `schema`.
+    #[must_use]
+    pub fn with_schema(self, schema: &'static Schema) -> Self {
+        Self { schema: Some(schema), ..self }
+    }
+
+    /// Connects and migrates now. A database that is merely away is no reason not to start.
+    pub async fn start(&self) -> Result<(), Error> {
+        match self.run(async |_| Ok(())).await {
+            Err(error) if error.is_transient() => {
+                log::warn!("starting without {}: {error}", self.address);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Which kind of database this is.
+    pub fn dialect(&self) -> Dialect {
+        self.address.dialect()
+    }
+
+    /// Whether the database answers.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.run(async |connection| connection.execute("SELECT 1", &[]).await).await
+    }
+
+    /// Lends `work` a connection, within the time limit.
+    ///
+    /// `work` must be safe to repeat: if a kept connection turns out to be dead, as after the
+    /// server restarts, it runs once more on a new one.
+    pub async fn run<T>(
+        &self,
+        work: impl AsyncFn(&mut Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let attempt = async {
+            let _slot = self.slots.acquire().await;
+            let kept = self.idle.lock().pop();
+            if let Some(connection) = kept {
+                match self.lend(connection, &work).await {
+                    Err(Error::Disconnected(_)) => {}
+                    outcome => return outcome,
+                }
+            }
+            // Boxed, so that the rare path does not size every caller's future.
+            Box::pin(async { self.lend(self.connect().await?, &work).await }).await
+        };
+        let limit = self.limits.call;
+        time::timeout(limit, attempt).await.unwrap_or(Err(Error::TimedOut(limit)))
+    }
+
+    async fn lend<T>(
+        &self,
+        mut connection: Connection,
+        work: &impl AsyncFn(&mut Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let outcome = work(&mut connection).await;
+        let clean = match &outcome {
+            Ok(_) => true,
+            Err(Error::Refused(_)) => connection.script("ROLLBACK").await.is_ok(),
+            Err(_) => false,
+        };
+        if clean {
+            self.idle.lock().push(connection);
+        }
+        outcome
+    }
+
+    async fn connect(&self) -> Result<Connection, Error> {
+        let mut opened = Connection::open(&self.address, &self.limits).await;
+        // SQLite does not wait for its lock while another process turns a new file to WAL.
+        for _ in 0..10 {
+            if !matches!(opened, Err(Error::Unavailable(_))) {
+                break;
+            }
+            time::sleep(Duration::from_millis(20)).await;
+            opened = Connection::open(&self.address, &self.limits).await;
+        }
+        let mut connection = opened?;
+        if let Some(schema) = self.schema.filter(|_| !self.migrated.load(Ordering::Acquire)) {
+            schema.migrate(&mut connection).await?;
+            self.migrated.store(true, Ordering::Release);
+        }
+        Ok(connection)
+    }
+}

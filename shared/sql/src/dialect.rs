@@ -1,0 +1,39 @@
+/// What SQLite and PostgreSQL spell differently.
+///
+/// Many rows travel as one JSON parameter (see [`Argument::json`](crate::Argument::json)), so a
+/// batch of any size is one round trip and one prepared statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// SQLite.
+    Sqlite,
+    /// PostgreSQL.
+    Postgres,
+}
+
+impl Dialect {
+    /// A `SELECT` of the rows in `parameter`, a JSON array of arrays, cast to `types`.
+    pub fn select_rows(self, parameter: &str, types: &[impl AsRef<str>]) -> String {
+        let columns = types.iter().enumerate().map(|(at, kind)| match self {
+            Self::Sqlite => format!("value->>{at}"),
+            Self::Postgres => format!("CAST(value->>{at} AS {})", kind.as_ref()),
+        });
+        let columns = columns.collect::<Vec<_>>().join(", ");
+        match self {
+            // Without a WHERE, SQLite reads a following ON CONFLICT as the ON of a join.
+            Self::Sqlite => format!("SELECT {columns} FROM jsonb_each({parameter}) WHERE true"),
+            Self::Postgres => {
+                format!("SELECT {columns} FROM jsonb_array_elements({parameter}::jsonb)")
+            }
+        }
+    }
+
+    /// What follows a text column to match it against `parameter`, a JSON array of strings.
+    pub fn is_one_of(self, parameter: &str) -> String {
+        match self {
+            Self::Sqlite => format!("IN (SELECT value FROM json_each({parameter}))"),
+            Self::Postgres => {
+                format!("= ANY (ARRAY(SELECT json_array_elements_text({parameter}::json)))")
+            }
+        }
+    }
+}

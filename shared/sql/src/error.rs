@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+/// A failure, sorted by what the caller should do next. Its text may name tables and files, so
+/// it is for logs and operators, not for clients.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The connection is gone or could not be made. Try again later.
+    #[error("the database cannot be reached: {0}")]
+    Disconnected(sqlx::Error),
+    /// Locked, full, read-only or overloaded. Try again later.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(sqlx::Error),
+    /// No answer in time. Try again later.
+    #[error("the database did not answer within {0:?}")]
+    TimedOut(Duration),
+    /// These values break a constraint or a limit. Other values would do.
+    #[error("the database refused the data: {0}")]
+    Refused(sqlx::Error),
+    /// The statement, the credentials or the file is wrong. Trying again will not help.
+    #[error("{0}")]
+    Invalid(sqlx::Error),
+    /// A stored value is not what this program writes.
+    #[error("the database holds an unreadable value: {0}")]
+    Corrupt(String),
+    /// The URL is not understood. It is left out, as it may hold a password.
+    #[error("expected sqlite://FILE or postgres://USER:PASSWORD@HOST:PORT/DATABASE")]
+    Address,
+    /// A later release has migrated this database.
+    #[error(
+        "the {name} database is at schema version {found}, from a newer release; \
+         this one knows versions up to {known}"
+    )]
+    NewerSchema {
+        /// The schema's name.
+        name: &'static str,
+        /// The version in the database.
+        found: i64,
+        /// The latest version in this program.
+        known: usize,
+    },
+}
+
+impl Error {
+    /// Whether the same call may work later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Disconnected(_) | Self::Unavailable(_) | Self::TimedOut(_))
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        let kind = match &error {
+            sqlx::Error::Database(cause) => {
+                let code = cause.code().unwrap_or_default();
+                if cause.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
+                    by_sqlite_code(code.parse().unwrap_or_default())
+                } else {
+                    by_sql_state(&code)
+                }
+            }
+            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => {
+                Self::Disconnected
+            }
+            _ => Self::Invalid,
+        };
+        kind(error)
+    }
+}
+
+fn by_sqlite_code(extended: u32) -> fn(sqlx::Error) -> Error {
+    match extended & 0xff {
+        // BUSY, LOCKED, NOMEM, READONLY, INTERRUPT, IOERR, FULL, PROTOCOL
+        5..=10 | 13 | 15 => Error::Unavailable,
+        // TOOBIG, CONSTRAINT, MISMATCH
+        18..=20 => Error::Refused,
+        _ => Error::Invalid,
+    }
+}
+
+fn by_sql_state(state: &str) -> fn(sqlx::Error) -> Error {
+    match state.as_bytes() {
+        // Connection trouble, a server that is stopping or starting, or one that cut us off.
+        [b'0', b'8', ..] | [b'5', b'7', b'P', ..] | b"25P03" => Error::Disconnected,
+        // Read-only, deadlock, out of resources, lock timeout, cancelled, I/O.
+        b"25006" | [b'4', b'0', ..] | [b'5', b'3' | b'5' | b'7' | b'8', ..] => Error::Unavailable,
+        // Bad data, a constraint, a size limit, a trigger's RAISE.
+        [b'2', b'2' | b'3', ..] | [b'5', b'4', ..] | [b'P', b'0', ..] => Error::Refused,
+        _ => Error::Invalid,
+    }
+}

@@ -1,0 +1,97 @@
+//! The same claims, on a SQLite file and on a PostgreSQL server.
+#![allow(clippy::unwrap_used)]
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use sql::{Address, Argument, Database, Error, Limits, Migration, Schema};
+use testkit::{Postgres, tempdir};
+
+const fn step(sql: &'static str) -> Migration {
+    Migration { sqlite: sql, postgres: sql }
+}
+const CREATE: Migration = step("CREATE TABLE notes (id TEXT PRIMARY KEY, size BIGINT)");
+static FIRST: Schema = Schema { name: "notes", migrations: &[CREATE] };
+static SECOND: Schema =
+    Schema { name: "notes", migrations: &[CREATE, step("ALTER TABLE notes ADD COLUMN tag TEXT")] };
+
+fn open(address: &Address, schema: &'static Schema) -> Database {
+    Database::new(address.clone(), Limits::SERVICE).with_schema(schema)
+}
+
+async fn insert(database: &Database, rows: &[(&str, i64)]) -> Result<(), Error> {
+    let select = database.dialect().select_rows("$1", &["TEXT", "BIGINT"]);
+    let sql = format!("INSERT INTO notes (id, size) {select}");
+    database.run(async |db| db.execute(&sql, &[Argument::json(&rows)?]).await).await
+}
+
+async fn migrates_once_keeps_data_and_refuses_the_future(address: Address) {
+    let replicas = [(); 6].map(|()| open(&address, &FIRST));
+    join_all(replicas.iter().map(Database::ping)).await.into_iter().for_each(Result::unwrap);
+    let awkward = "it's \"a\" \\ \u{1f4b8} [1]";
+    insert(&replicas[0], &[(awkward, i64::MAX), ("b", 1)]).await.unwrap();
+    assert!(matches!(insert(&replicas[0], &[("b", 2)]).await, Err(Error::Refused(_))));
+
+    let listed = address.dialect().is_one_of("$1");
+    let sql = format!("SELECT id, size, tag FROM notes WHERE id {listed}");
+    let read = |row: &sql::Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?));
+    let ids = [Argument::json(&[awkward, "absent"]).unwrap()];
+    let rows = open(&address, &SECOND).run(async |db| db.fetch(&sql, &ids, read).await).await;
+    assert_eq!(rows.unwrap(), [(awkward.to_owned(), i64::MAX, None::<String>)]);
+
+    let refusal = open(&address, &FIRST).start().await.unwrap_err().to_string();
+    assert!(refusal.contains("notes database is at schema version 2"), "{refusal}");
+}
+
+#[tokio::test]
+async fn sqlite_migrates_once_keeps_data_and_refuses_the_future() {
+    let folder = tempdir().unwrap();
+    migrates_once_keeps_data_and_refuses_the_future(Address::sqlite(folder.path().join("a b?.db")))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn postgres_migrates_once_keeps_data_and_refuses_the_future() {
+    let server = Postgres::start();
+    migrates_once_keeps_data_and_refuses_the_future(server.url().parse().unwrap()).await;
+}
+
+#[tokio::test]
+async fn sqlite_commits_are_synchronous() {
+    let folder = tempdir().unwrap();
+    let database = open(&Address::sqlite(folder.path().join("a.db")), &FIRST);
+    let level =
+        database.run(async |db| db.fetch("PRAGMA synchronous", &[], |r| r.get::<i64>(0)).await);
+    assert_eq!(level.await.unwrap(), [2], "2 is FULL");
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn postgres_commits_are_synchronous_whatever_the_server_prefers() {
+    let server = Postgres::start();
+    server.query("ALTER DATABASE postgres SET synchronous_commit = off");
+    let database = open(&server.url().parse().unwrap(), &FIRST);
+    let show = "SHOW synchronous_commit";
+    let level = database.run(async |db| db.fetch(show, &[], |row| row.get::<String>(0)).await);
+    assert_eq!(level.await.unwrap(), ["on"]);
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn a_server_that_is_absent_restarted_or_frozen_is_used_again_when_it_returns() {
+    let mut server = Postgres::start();
+    let limits = Limits { call: Duration::from_secs(2), ..Limits::SERVICE };
+    let database = Database::new(server.url().parse().unwrap(), limits).with_schema(&FIRST);
+    server.kill();
+    database.start().await.unwrap();
+    assert!(database.ping().await.unwrap_err().is_transient());
+    server.restart();
+    insert(&database, &[("a", 1)]).await.unwrap();
+    server.restart();
+    insert(&database, &[("b", 1)]).await.unwrap();
+    server.freeze();
+    assert!(matches!(database.ping().await, Err(Error::TimedOut(_))));
+    server.thaw();
+    database.ping().await.unwrap();
+}

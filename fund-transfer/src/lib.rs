@@ -1,1 +1,1 @@
-//! Balances and transfers on a double-entry ledger.
+pub mod ledger;

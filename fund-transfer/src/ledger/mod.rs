@@ -1,0 +1,82 @@
+//! The double-entry ledger: pure rules, one writer, and reads that never wait for it.
+
+mod audit;
+mod commit;
+mod posting;
+mod rules;
+mod tables;
+mod writer;
+
+pub use audit::Audit;
+use money::Money;
+pub use posting::{Instruction, Posting, Price, Record};
+pub use rules::{Receipt, Refusal, Verdict};
+use sql::{Address, Database, Error, Limits};
+use tables::{RECORD, SCHEMA};
+pub use writer::WriteError;
+use writer::Writer;
+
+pub struct Ledger {
+    reads: Database,
+    writer: Writer,
+}
+
+impl Ledger {
+    /// Migrates the database and starts the writer, with room for `queue` waiting postings.
+    pub async fn open(
+        address: Address,
+        queue: usize,
+    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        let reads = Database::new(address.clone(), Limits::SERVICE).with_schema(&SCHEMA);
+        reads.start().await?;
+        // Ids arrive in no order, so the writer wants much of their index in memory.
+        let limits = Limits { connections: 1, sqlite_cache_kib: 32 * 1024, ..Limits::SERVICE };
+        let writer = Writer::start(Database::new(address, limits).with_schema(&SCHEMA), queue)?;
+        Ok(Self { reads, writer })
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.reads
+    }
+
+    /// Decides a posting and stores the decision. If this future is dropped, the posting is
+    /// wholly applied or not at all.
+    pub async fn post(&self, posting: Posting) -> Result<Verdict, WriteError> {
+        self.writer.post(posting).await
+    }
+
+    pub async fn record(&self, id: &str) -> Result<Option<Record>, Error> {
+        let sql = tables::select_records("= $1");
+        let read =
+            self.reads.run(async |db| db.fetch(&sql, &[id.into()], tables::read_record).await);
+        Ok(read.await?.pop())
+    }
+
+    /// None until the account's first posting.
+    pub async fn balance(&self, account: &str) -> Result<Option<Money>, Error> {
+        let sql = "SELECT balance, currency FROM balances WHERE account = $1";
+        let money = |row: &sql::Row| tables::read_money(row, 0);
+        Ok(self.reads.run(async |db| db.fetch(sql, &[account.into()], money).await).await?.pop())
+    }
+
+    /// Up to `limit` postings numbered below `before`, newest first, each with its number.
+    pub async fn history(
+        &self,
+        account: Option<&str>,
+        before: i64,
+        limit: i64,
+    ) -> Result<Vec<(i64, Record)>, Error> {
+        let mut arguments = vec![before.into(), limit.into()];
+        arguments.extend(account.map(sql::Argument::from));
+        let filter = match account {
+            None => "seq < $1 ORDER BY seq DESC LIMIT $2",
+            Some(_) => {
+                "seq IN (SELECT seq FROM entries WHERE account = $3 AND seq < $1 \
+                 ORDER BY seq DESC LIMIT $2) ORDER BY seq DESC"
+            }
+        };
+        let sql = format!("SELECT {RECORD}, seq FROM postings WHERE {filter}");
+        let read = |row: &sql::Row| Ok((tables::read_seq(row)?, tables::read_record(row)?));
+        self.reads.run(async |db| db.fetch(&sql, &arguments, read).await).await
+    }
+}

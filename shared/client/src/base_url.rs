@@ -1,0 +1,113 @@
+use std::fmt;
+use std::str::FromStr;
+
+use actix_http::Uri;
+use url::Url;
+
+/// Where an upstream lives: an `http` or `https` URL, perhaps with a path and a query.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct BaseUrl(Url);
+
+/// Why text is not a [`BaseUrl`]. It does not quote the text, which may hold a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum BaseUrlError {
+    /// It is no URL, or has another scheme.
+    #[error("expected a URL that starts with http:// or https://")]
+    NotHttp,
+    /// Credentials in a URL would never be sent.
+    #[error("a user name or password in the URL is not supported")]
+    Credentials,
+}
+
+impl FromStr for BaseUrl {
+    type Err = BaseUrlError;
+
+    fn from_str(text: &str) -> Result<Self, BaseUrlError> {
+        let mut url = Url::parse(text).map_err(|_| BaseUrlError::NotHttp)?;
+        url.set_fragment(None);
+        if !matches!(url.scheme(), "http" | "https") || url.as_str().parse::<Uri>().is_err() {
+            return Err(BaseUrlError::NotHttp);
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(BaseUrlError::Credentials);
+        }
+        Ok(Self(url))
+    }
+}
+
+impl TryFrom<String> for BaseUrl {
+    type Error = BaseUrlError;
+
+    fn try_from(text: String) -> Result<Self, BaseUrlError> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl BaseUrl {
+    /// A port on this machine.
+    pub fn localhost(port: u16, path: &str) -> Self {
+        format!("http://localhost:{port}{path}").parse().expect("a path that starts with a slash")
+    }
+
+    /// The parsed URL.
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// The request target for `path`, which is already escaped, under this URL's own path, with
+    /// this URL's query and then `query`. An empty `path` means the URL as it is.
+    pub fn target(&self, path: &str, query: &str) -> String {
+        let own = if path.is_empty() { self.0.path() } else { self.0.path().trim_end_matches('/') };
+        let mut target = [own, path].concat();
+        let queries = [self.0.query().unwrap_or_default(), query].into_iter();
+        for (query, separator) in queries.filter(|query| !query.is_empty()).zip(['?', '&']) {
+            target.push(separator);
+            target.push_str(query);
+        }
+        target
+    }
+}
+
+/// Escapes `value` so that it stays one path segment or one query value.
+pub fn escape(value: &str) -> impl fmt::Display {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    percent_encoding::utf8_percent_encode(value, RESERVED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_and_queries_join_whether_or_not_the_base_ends_in_a_slash() {
+        for (base, path, query, target) in [
+            ("http://a", "/get", "x=1", "/get?x=1"),
+            ("http://a/tax", "/", "", "/tax/"),
+            ("http://a/tax/", "/year/1", "", "/tax/year/1"),
+            ("https://a/v0/", "", "", "/v0/"),
+            ("http://a/joke?kind=dev#top", "", "n=2", "/joke?kind=dev&n=2"),
+        ] {
+            assert_eq!(base.parse::<BaseUrl>().unwrap().target(path, query), target);
+        }
+    }
+
+    #[test]
+    fn only_http_urls_without_credentials_are_accepted() {
+        for text in ["localhost:80", "ftp://a", "", "http://user:secret@a"] {
+            assert!(text.parse::<BaseUrl>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_escaped_value_cannot_leave_its_place() {
+        assert_eq!(escape("a/b?c=d&e#f é").to_string(), "a%2Fb%3Fc%3Dd%26e%23f%20%C3%A9");
+    }
+}

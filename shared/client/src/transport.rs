@@ -1,0 +1,127 @@
+//! One exchange over awc, steering clear of its surprises.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_http::error::{ParseError, PayloadError};
+use actix_http::header::HeaderMap;
+use actix_http::{Method, Uri};
+use actix_service::ServiceExt;
+use actix_tls::connect::Connection;
+use awc::error::{ConnectError, SendRequestError};
+use bytes::Bytes;
+use tokio::net::TcpStream;
+
+use crate::{Fault, Reply, Trust};
+
+/// Under the five seconds after which many servers, actix among them, close an idle connection.
+const IDLE: Duration = Duration::from_secs(4);
+/// awc queues without bound past its limit, so it gets none: a policy's bulkhead is the limit.
+const UNLIMITED: usize = usize::MAX >> 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+thread_local! {
+    /// awc is not `Send`, so each thread has its own pools: one for each set of trusted roots.
+    static POOLS: RefCell<Vec<(Trust, awc::Client)>> = const { RefCell::new(Vec::new()) };
+}
+
+tokio::task_local! {
+    /// Whether this exchange opened its connection; awc does not say.
+    static CONNECTED: Cell<bool>;
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) method: &'a Method,
+    pub(crate) uri: Uri,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Option<&'a Bytes>,
+    pub(crate) trust: &'a Trust,
+    pub(crate) idempotent: bool,
+    pub(crate) largest_reply: usize,
+}
+
+pub(crate) async fn exchange(request: Request<'_>) -> Result<Reply, Fault> {
+    let pooled = pool(request.trust);
+    let first = async { (send(&pooled, &request).await, CONNECTED.with(Cell::get)) };
+    let mut response = match CONNECTED.scope(Cell::new(false), first).await {
+        // The server closed an idle connection just as it was reused.
+        (Err(Fault::Disconnected), false) if request.idempotent => {
+            send(&new_client(request.trust), &request).await?
+        }
+        (response, _) => response?,
+    };
+    if response.status().is_informational() {
+        // awc has taken this for the final answer and pooled the connection, where the real one
+        // would reach the next caller. Nothing has run on this thread since, so drop the pool.
+        POOLS.with_borrow_mut(Vec::clear);
+        return Err(Fault::unusable(format!("an interim {}", response.status())));
+    }
+    let body = response.body().limit(request.largest_reply).await.map_err(|error| match error {
+        PayloadError::Overflow => Fault::unusable(format!("over {} bytes", request.largest_reply)),
+        _ => Fault::Disconnected,
+    })?;
+    let headers = response.headers().clone();
+    Ok(Reply { status: response.status(), headers, body })
+}
+
+async fn send(client: &awc::Client, request: &Request<'_>) -> Result<awc::ClientResponse, Fault> {
+    let mut outgoing = client.request(request.method.clone(), request.uri.clone());
+    outgoing.headers_mut().clone_from(&request.headers);
+    let sent = match request.body {
+        Some(body) => outgoing.send_body(body.clone()),
+        // Plain `send` would put a length of zero on a GET.
+        None => outgoing.send_body(actix_http::body::None::new()),
+    };
+    sent.await.map_err(|error| match error {
+        SendRequestError::Connect(ConnectError::Io(error)) => Fault::Unreachable(error.kind()),
+        SendRequestError::Connect(ConnectError::Timeout) => {
+            Fault::Unreachable(io::ErrorKind::TimedOut)
+        }
+        SendRequestError::Connect(ConnectError::Resolver(_) | ConnectError::NoRecords) => {
+            Fault::Unreachable(io::ErrorKind::HostUnreachable)
+        }
+        SendRequestError::Response(ParseError::Io(_) | ParseError::Incomplete) => {
+            Fault::Disconnected
+        }
+        SendRequestError::Response(error) => Fault::unusable(error),
+        SendRequestError::Url(error) => Fault::BadRequest(error.to_string()),
+        SendRequestError::Http(error) => Fault::BadRequest(error.to_string()),
+        // This includes `Connect(Disconnected)`, which can come after the whole request was sent.
+        _ => Fault::Disconnected,
+    })
+}
+
+fn pool(trust: &Trust) -> awc::Client {
+    POOLS.with_borrow_mut(|pools| {
+        let known = pools.iter().find(|(known, _)| Arc::ptr_eq(&known.0, &trust.0));
+        known.map(|(_, client)| client.clone()).unwrap_or_else(|| {
+            let client = new_client(trust);
+            pools.push((trust.clone(), client.clone()));
+            client
+        })
+    })
+}
+
+fn new_client(trust: &Trust) -> awc::Client {
+    let tcp = actix_tls::connect::Connector::default().service();
+    let tcp = tcp.map(|connection: Connection<Uri, TcpStream>| {
+        let _ = CONNECTED.try_with(|connected| connected.set(true));
+        // Without it only speed suffers.
+        let _ = connection.io_ref().set_nodelay(true);
+        connection
+    });
+    let connector = awc::Connector::new()
+        .connector(tcp)
+        .rustls_0_23(trust.0.clone())
+        .timeout(CONNECT_TIMEOUT)
+        .conn_keep_alive(IDLE)
+        .limit(UNLIMITED);
+    awc::Client::builder()
+        .connector(connector)
+        .disable_timeout()
+        .disable_redirects()
+        .no_default_headers()
+        .finish()
+}

@@ -1,0 +1,161 @@
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use actix_http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use actix_http::{Method, Uri};
+use bytes::Bytes;
+use resilience::{Attempt, Deadline, Policy};
+use serde::Serialize;
+
+use crate::transport::{Request, exchange};
+use crate::{BaseUrl, Context, Error, Fault, Reply, Trust, escape};
+
+const LARGEST_REPLY: usize = 2 << 20;
+const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("breakwater/", env!("CARGO_PKG_VERSION")));
+
+/// A server that we call, under one policy. Clones share it, and it can be used from any worker.
+#[derive(Clone, Debug)]
+pub struct Upstream {
+    base: Arc<BaseUrl>,
+    policy: Policy,
+    trust: Trust,
+}
+
+impl Upstream {
+    /// Errors name the upstream by its policy's name, never by its address.
+    pub fn new(base: BaseUrl, policy: Policy) -> Self {
+        Self { base: Arc::new(base), policy, trust: Trust::default() }
+    }
+
+    /// Checks the server's certificate against other authorities than the public ones.
+    #[must_use]
+    pub fn trusting(self, trust: Trust) -> Self {
+        Self { trust, ..self }
+    }
+
+    /// The policy, and through it the breaker.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Starts a GET; see [`Upstream::request`].
+    pub fn get<'a>(&'a self, path: &'a str) -> Call<'a> {
+        self.request(Method::GET, path)
+    }
+
+    /// Starts a POST; see [`Upstream::request`].
+    pub fn post<'a>(&'a self, path: &'a str) -> Call<'a> {
+        self.request(Method::POST, path)
+    }
+
+    /// Starts a call. `path` goes under the base URL's own, and values in it need [`escape`];
+    /// an empty one means the base URL as it is.
+    pub fn request<'a>(&'a self, method: Method, path: &'a str) -> Call<'a> {
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(header::USER_AGENT, USER_AGENT);
+        Call {
+            upstream: self,
+            idempotent: method.is_idempotent(),
+            method,
+            path,
+            query: String::new(),
+            headers,
+            body: Ok(None),
+            deadline: Context::deadline(),
+        }
+    }
+}
+
+/// One call, being put together. It ends by the deadline of the request in hand.
+#[must_use]
+pub struct Call<'a> {
+    upstream: &'a Upstream,
+    method: Method,
+    path: &'a str,
+    query: String,
+    headers: HeaderMap,
+    body: Result<Option<Bytes>, Fault>,
+    idempotent: bool,
+    deadline: Deadline,
+}
+
+impl Call<'_> {
+    /// Adds a query parameter, escaped.
+    pub fn query(mut self, name: &str, value: impl Display) -> Self {
+        let separator = if self.query.is_empty() { "" } else { "&" };
+        let _ = write!(self.query, "{separator}{}={}", escape(name), escape(&value.to_string()));
+        self
+    }
+
+    /// Sets a header.
+    pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.insert(name, value);
+        self
+    }
+
+    /// Sends `body` as it is.
+    pub fn body(self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { body: Ok(Some(body.into())), ..self }
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type))
+    }
+
+    /// Sends `value` as JSON.
+    pub fn json(self, value: &impl Serialize) -> Self {
+        match serde_json::to_vec(value) {
+            Ok(body) => self.body("application/json", body),
+            Err(error) => Self { body: Err(Fault::BadRequest(error.to_string())), ..self },
+        }
+    }
+
+    /// Declares a POST safe to repeat. Otherwise it is repeated only if it was never sent.
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Gives up at `deadline`, if that is sooner. A breaker ignores that.
+    pub fn within(self, deadline: Deadline) -> Self {
+        Self { deadline: self.deadline.min(deadline), ..self }
+    }
+
+    /// Makes the call under the upstream's policy.
+    ///
+    /// `read` turns a reply of any status into a value, or a fault; it is part of the attempt, so
+    /// an answer that makes no sense is retried and counted. [`Reply::json`] is the usual one.
+    /// Replies are limited to 2 MiB.
+    pub async fn send<T>(self, read: impl Fn(Reply) -> Result<T, Fault>) -> Result<T, Error> {
+        let policy = &self.upstream.policy;
+        let context = Context::current();
+        let call = policy.within(self.deadline).idempotent(self.idempotent);
+        let outcome = call.run(|attempt| self.attempt(attempt, context.as_ref(), &read)).await;
+        outcome
+            .map_err(|cause| Error::new(policy, cause))
+            .inspect_err(|error| log::debug!("{error}"))
+    }
+
+    async fn attempt<T>(
+        &self,
+        attempt: Attempt,
+        context: Option<&Context>,
+        read: &impl Fn(Reply) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let Upstream { base, policy, trust } = self.upstream;
+        let mut headers = self.headers.clone();
+        let span =
+            context.map(|context| context.begin_attempt(policy.name(), attempt, &mut headers));
+        let mut span = span.unwrap_or_default();
+        let origin = &base.url()[..url::Position::BeforePath];
+        let uri = Uri::try_from([origin, &base.target(self.path, &self.query)].concat());
+        let request = Request {
+            method: &self.method,
+            uri: uri.map_err(|error| Fault::BadRequest(error.to_string()))?,
+            headers,
+            body: self.body.as_ref().map_err(Fault::clone)?.as_ref(),
+            trust,
+            idempotent: self.idempotent,
+            largest_reply: LARGEST_REPLY,
+        };
+        let reply = Box::pin(exchange(request)).await.inspect(|reply| span.answered(reply.status));
+        reply.and_then(read).inspect_err(|fault| span.failed(fault.kind(), fault))
+    }
+}

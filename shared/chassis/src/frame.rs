@@ -1,0 +1,111 @@
+//! What surrounds every request: its context, its deadline, its span and its metrics.
+
+use std::cell::OnceCell;
+use std::time::{Duration, Instant};
+
+use actix_web::body::BoxBody;
+use actix_web::dev::{ResourceMap, ServiceRequest, ServiceResponse};
+use actix_web::error::InternalError;
+use actix_web::http::{Method, StatusCode, Uri, header};
+use actix_web::middleware::Next;
+use actix_web::{Error, ResponseError};
+use client::{Blame, Context, REQUEST_ID, Span, Tracer};
+
+use crate::Problem;
+use crate::metrics::{HttpMetrics, method_label};
+
+/// nginx's convention for a caller who left before the answer.
+const CALLER_LEFT: u16 = 499;
+const UNMATCHED: &str = "unmatched";
+
+/// One per worker.
+pub(crate) struct Frame {
+    pub(crate) metrics: HttpMetrics,
+    pub(crate) tracer: Option<Tracer>,
+    pub(crate) deadline: Duration,
+    pub(crate) routes: OnceCell<ResourceMap>,
+}
+
+impl Frame {
+    pub(crate) async fn around(
+        &self,
+        request: ServiceRequest,
+        next: Next<BoxBody>,
+    ) -> Result<ServiceResponse, Error> {
+        // Probes and scrapes would bury the real traces.
+        let routine = request.path().starts_with("/health/") || request.path() == "/metrics";
+        let tracer = self.tracer.as_ref().filter(|_| !routine);
+        let (context, span) = Context::accept(request.headers(), Some(self.deadline), tracer);
+        let mut record = Record {
+            frame: self,
+            routes: self.routes.get_or_init(|| request.resource_map().clone()),
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            started: Instant::now(),
+            span,
+            endpoint: None,
+            status: None,
+        };
+        let request_id = context.request_id().clone();
+        let Some(answer) = context.serve(async { next.call(request).await }).await else {
+            record.status = Some(StatusCode::GATEWAY_TIMEOUT);
+            let problem = out_of_time(record.started.elapsed() < self.deadline.mul_f32(0.9));
+            let mut response = problem.error_response();
+            response.headers_mut().insert(REQUEST_ID, request_id);
+            return Err(InternalError::from_response(problem, response).into());
+        };
+        let mut response = answer.inspect_err(|error| {
+            record.status = Some(error.as_response_error().status_code());
+        })?;
+        record.status = Some(response.status());
+        record.endpoint = response.request().match_pattern();
+        if response.status().is_client_error() {
+            response = explain_routing_error(response);
+        }
+        response.headers_mut().insert(REQUEST_ID, request_id);
+        Ok(response)
+    }
+}
+
+fn out_of_time(by_the_callers_limit: bool) -> Problem {
+    let problem = Problem::new(StatusCode::GATEWAY_TIMEOUT, "the time for this request ran out");
+    if by_the_callers_limit { problem.blaming(Blame::Caller) } else { problem }
+}
+
+/// actix answers an unknown path or method with no body.
+fn explain_routing_error(response: ServiceResponse) -> ServiceResponse {
+    let detail = match response.status() {
+        _ if response.headers().contains_key(header::CONTENT_TYPE) => return response,
+        StatusCode::NOT_FOUND => "there is nothing at this path",
+        StatusCode::METHOD_NOT_ALLOWED => "this path does not take this method",
+        _ => return response,
+    };
+    let mut explained = Problem::new(response.status(), detail).error_response();
+    for (name, value) in response.headers() {
+        explained.headers_mut().append(name.clone(), value.clone());
+    }
+    response.into_response(explained)
+}
+
+/// Records when dropped, so that a request whose caller left is counted too.
+struct Record<'a> {
+    frame: &'a Frame,
+    routes: &'a ResourceMap,
+    method: Method,
+    uri: Uri,
+    started: Instant,
+    span: Span,
+    endpoint: Option<String>,
+    status: Option<StatusCode>,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let endpoint = self.endpoint.take().or_else(|| self.routes.match_pattern(self.uri.path()));
+        let endpoint = endpoint.as_deref().unwrap_or(UNMATCHED);
+        let left = || StatusCode::from_u16(CALLER_LEFT).unwrap_or_default();
+        let status = self.status.unwrap_or_else(left);
+        self.frame.metrics.record(endpoint, &self.method, status, self.started.elapsed());
+        self.span.served(method_label(&self.method), endpoint, status);
+    }
+}

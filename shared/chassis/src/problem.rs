@@ -1,0 +1,138 @@
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::{HttpResponse, ResponseError};
+use client::Blame;
+use serde::Serialize;
+
+const CONTENT_TYPE: &str = "application/problem+json";
+/// A detail may quote input, and must not grow with it.
+const LONGEST_DETAIL: usize = 500;
+
+/// An error for a caller, rendered as RFC 9457 `application/problem+json`.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    status: StatusCode,
+    detail: String,
+    retry_after: Option<Duration>,
+    blame: Option<Blame>,
+}
+
+/// An error, as RFC 9457 describes it.
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Problem)]
+pub struct ProblemBody<'a> {
+    r#type: &'a str,
+    title: &'a str,
+    status: u16,
+    /// Names the cause.
+    detail: &'a str,
+}
+
+impl Problem {
+    /// `detail` names the cause, and holds no internal address, SQL or secret.
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
+        Self { status, detail: shortened(detail.to_string()), retry_after: None, blame: None }
+    }
+
+    /// 400: the request is malformed.
+    pub fn malformed(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    /// 404.
+    pub fn not_found(detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, detail)
+    }
+
+    /// 422: the request is well formed, but a rule refuses it.
+    pub fn refused(detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    }
+
+    /// 503: something that this service depends on is at fault.
+    pub fn unavailable(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail).blaming(Blame::Upstream)
+    }
+
+    /// 503: this service is shedding load.
+    pub fn overloaded(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+            .blaming(Blame::Overload)
+            .retry_after(Duration::from_secs(1))
+    }
+
+    /// Tells the next hop that this error should not count against this service's breaker.
+    #[must_use]
+    pub fn blaming(self, blame: Blame) -> Self {
+        Self { blame: Some(blame), ..self }
+    }
+
+    /// Sets `Retry-After`, rounded up to a second.
+    #[must_use]
+    pub fn retry_after(self, wait: impl Into<Option<Duration>>) -> Self {
+        Self { retry_after: wait.into(), ..self }
+    }
+
+    /// Replaces the status.
+    #[must_use]
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Adds a sentence to the detail.
+    #[must_use]
+    pub fn advising(self, advice: &str) -> Self {
+        Self { detail: format!("{}; {advice}", self.detail), ..self }
+    }
+}
+
+/// Cuts text that may quote a caller's input down to a size fit for an error.
+pub fn shortened(mut text: String) -> String {
+    if text.len() > LONGEST_DETAIL {
+        let end = text.floor_char_boundary(LONGEST_DETAIL - 100);
+        // Parsers put the cause and the position last.
+        let resume = text.ceil_char_boundary(text.len() - 90);
+        text.replace_range(end..resume, "…");
+    }
+    text
+}
+
+impl From<client::Error> for Problem {
+    fn from(error: client::Error) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&client::Error> for Problem {
+    fn from(error: &client::Error) -> Self {
+        Self::new(error.status(), error).blaming(error.blame()).retry_after(error.retry_after())
+    }
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let body = ProblemBody {
+            r#type: "about:blank",
+            title: self.status.canonical_reason().unwrap_or("Error"),
+            status: self.status.as_u16(),
+            detail: &self.detail,
+        };
+        let mut response = HttpResponse::build(self.status);
+        response.insert_header((header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE)));
+        if let Some(wait) = self.retry_after {
+            let seconds = wait.as_nanos().div_ceil(1_000_000_000).clamp(1, u32::MAX.into());
+            response.insert_header((header::RETRY_AFTER, seconds as u32));
+        }
+        if let Some(blame) = self.blame {
+            response.insert_header(blame.header());
+        }
+        response.json(body)
+    }
+}

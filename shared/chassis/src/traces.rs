@@ -1,0 +1,69 @@
+//! Exports spans over OTLP, through the same client as every other outgoing call.
+
+use std::time::Duration;
+
+use client::{BaseUrl, Reply, Tracer, Upstream};
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{RetryPolicy, SpanExporter, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use resilience::Policy;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::StartError;
+
+const EXPORT_LIMIT: Duration = Duration::from_secs(3);
+
+type Export = (Bytes, oneshot::Sender<Result<Reply, client::Error>>);
+
+pub(crate) struct Traces(SdkTracerProvider);
+
+impl Traces {
+    pub(crate) fn export(service: &'static str, collector: &BaseUrl) -> Result<Self, StartError> {
+        let policy = Policy::builder("the trace collector").deadline(EXPORT_LIMIT).build()?;
+        let collector = Upstream::new(collector.clone(), policy);
+        let (sender, exports) = mpsc::channel(1);
+        actix_web::rt::spawn(deliver(exports, collector));
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(Courier(sender))
+            // Spans are not worth holding up the ones behind them.
+            .with_retry_policy(RetryPolicy::disabled())
+            .build()
+            .map_err(|error| StartError::other("traces", error))?;
+        let provider = SdkTracerProvider::builder()
+            .with_resource(Resource::builder().with_service_name(service).build())
+            .with_batch_exporter(exporter);
+        Ok(Self(provider.build()))
+    }
+
+    pub(crate) fn tracer(&self) -> Tracer {
+        Tracer::new(self.0.tracer("breakwater"))
+    }
+
+    pub(crate) async fn flush(self) {
+        // It blocks until `deliver`, which runs on this thread, has answered.
+        let _ = actix_web::rt::task::spawn_blocking(move || self.0.shutdown()).await;
+    }
+}
+
+/// The SDK exports from its own thread, where awc cannot run, so bytes cross a channel.
+#[derive(Debug)]
+struct Courier(mpsc::Sender<Export>);
+
+#[async_trait::async_trait]
+impl HttpClient for Courier {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let (answer, answered) = oneshot::channel();
+        self.0.send((request.into_body(), answer)).await?;
+        Ok(Response::new(answered.await??.body))
+    }
+}
+
+async fn deliver(mut exports: mpsc::Receiver<Export>, collector: Upstream) {
+    while let Some((spans, answer)) = exports.recv().await {
+        let call = collector.post("/v1/traces").body("application/x-protobuf", spans);
+        let _ = answer.send(call.send(Reply::success).await);
+    }
+}

@@ -1,6 +1,10 @@
 //! The attempt loop. Retry, failover and hedging are all this one loop.
 
-use super::{Attempt, Call, Ending, Targets};
+use super::{
+    Attempt, Call, Ending, Targets,
+    admission::Admission,
+    race::{Wake, poll, poll_timer},
+};
 use crate::{
     AdaptivePermit, BulkheadPermit, CircuitBreaker, Classify, Deadline, Error, Failure, Permit,
     Rejected,
@@ -8,7 +12,6 @@ use crate::{
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    task::{Context, Poll},
     time::Duration,
 };
 use tokio::time::{Instant, Sleep};
@@ -23,18 +26,6 @@ struct Running<'a, L> {
     ends: Deadline,
     /// Whether running into `ends` is the callee's fault.
     had_its_time: bool,
-}
-
-/// The policy's own permits, which an attempt takes before it picks a target.
-struct Admission<'a> {
-    permit: Option<Permit<&'a CircuitBreaker>>,
-    place: Option<BulkheadPermit<'a>>,
-    queued: bool,
-}
-
-enum Wake<T, E> {
-    Finished(usize, Result<T, E>),
-    Timer,
 }
 
 struct Attempts<'a, S, C> {
@@ -169,27 +160,6 @@ impl<'a> Call<'a> {
             last_error = Some(error);
         }
     }
-
-    #[inline]
-    fn try_admit(&self) -> Result<Admission<'a>, Rejected> {
-        let permit = self.policy.breaker.as_ref().map(CircuitBreaker::try_acquire).transpose()?;
-        let place =
-            self.policy.bulkhead.as_ref().map(|bulkhead| bulkhead.try_acquire()).transpose()?;
-        Ok(Admission { permit, place, queued: false })
-    }
-
-    /// Holds no breaker permit while it waits: the breaker may open meanwhile, and a probe's time
-    /// should not run out in our own queue.
-    async fn queue(self, deadline: Deadline, now: &mut Instant) -> Result<Admission<'a>, Rejected> {
-        let bulkhead = self.policy.bulkhead.as_ref().ok_or(Rejected::Overloaded)?;
-        let place = deadline.run(bulkhead.acquire()).await.unwrap_or(Err(Rejected::Overloaded))?;
-        *now = Instant::now();
-        if deadline.passed_by(*now) {
-            return Err(Rejected::Overloaded);
-        }
-        let permit = self.policy.breaker.as_ref().map(CircuitBreaker::try_acquire).transpose()?;
-        Ok(Admission { permit, place: Some(place), queued: true })
-    }
 }
 
 impl<'a, S, C> Attempts<'a, S, C> {
@@ -272,29 +242,4 @@ impl<'a, S, C> Attempts<'a, S, C> {
     fn pay(&self) -> bool {
         self.call.policy.budget.as_ref().is_none_or(|budget| budget.try_withdraw())
     }
-}
-
-/// Arms the timer only once every attempt is pending.
-#[inline]
-fn poll<T, E, F: Future<Output = Result<T, E>>>(
-    futures: &mut [Pin<&mut Option<F>>; 2],
-    timer: &mut Pin<&mut Option<Sleep>>,
-    wake_at: Deadline,
-    cx: &mut Context<'_>,
-) -> Poll<Wake<T, E>> {
-    for (slot, future) in futures.iter_mut().enumerate() {
-        if let Some(Poll::Ready(result)) =
-            future.as_mut().as_pin_mut().map(|future| future.poll(cx))
-        {
-            return Poll::Ready(Wake::Finished(slot, result));
-        }
-    }
-    wake_at.instant().map_or(Poll::Pending, |at| poll_timer(timer, at, cx).map(|()| Wake::Timer))
-}
-
-fn poll_timer(timer: &mut Pin<&mut Option<Sleep>>, at: Instant, cx: &mut Context<'_>) -> Poll<()> {
-    if timer.as_ref().as_pin_ref().is_none_or(|sleep| sleep.deadline() != at) {
-        timer.set(Some(tokio::time::sleep_until(at)));
-    }
-    timer.as_mut().as_pin_mut().map_or(Poll::Pending, |sleep| sleep.poll(cx))
 }

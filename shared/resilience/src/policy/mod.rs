@@ -1,7 +1,9 @@
 //! Several protections around one call, in a fixed order.
 
+mod admission;
 mod attempts;
 mod builder;
+mod race;
 mod targets;
 
 pub use builder::{PolicyBuilder, PolicySettings};

@@ -11,8 +11,8 @@ use actix_web::middleware::Next;
 use actix_web::{Error, ResponseError};
 use client::{Blame, Context, REQUEST_ID, Span, Tracer};
 
-use crate::Problem;
 use crate::metrics::{HttpMetrics, method_label};
+use crate::{Problem, UnreadBodyGuard};
 
 /// nginx's convention for a caller who left before the answer.
 const CALLER_LEFT: u16 = 499;
@@ -29,7 +29,7 @@ pub(crate) struct Frame {
 impl Frame {
     pub(crate) async fn around(
         &self,
-        request: ServiceRequest,
+        mut request: ServiceRequest,
         next: Next<BoxBody>,
     ) -> Result<ServiceResponse, Error> {
         // Probes and scrapes would bury the real traces.
@@ -46,6 +46,8 @@ impl Frame {
             endpoint: None,
             status: None,
         };
+        let (head, payload) = request.parts_mut();
+        let unread = UnreadBodyGuard::hold(head.headers(), payload);
         let request_id = context.request_id().clone();
         let Some(answer) = context.serve(async { next.call(request).await }).await else {
             record.status = Some(StatusCode::GATEWAY_TIMEOUT);
@@ -63,6 +65,10 @@ impl Frame {
             response = explain_routing_error(response);
         }
         response.headers_mut().insert(REQUEST_ID, request_id);
+        if let Some(unread) = unread {
+            let (request, answer) = response.into_parts();
+            response = ServiceResponse::new(request, unread.attach(answer));
+        }
         Ok(response)
     }
 }

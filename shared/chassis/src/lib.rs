@@ -33,6 +33,7 @@ mod service;
 pub mod settings;
 mod start_error;
 mod traces;
+mod unread_body;
 
 pub use background::Background;
 pub use body::{Body, SMALL_BODY};
@@ -49,6 +50,7 @@ pub use running::Running;
 pub use service::Service;
 pub use settings::{Env, SettingsError};
 pub use start_error::StartError;
+pub use unread_body::UnreadBodyGuard;
 
 /// The whole of a `main.rs`: picks the allocator and calls `entry` with the arguments.
 #[macro_export]

@@ -1,4 +1,4 @@
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 
 use serde_json::Value;
@@ -158,6 +158,8 @@ pub fn exchange(address: SocketAddr, request: impl AsRef<[u8]>) -> String {
     // A server may refuse, and reset, before it has read everything.
     let _ = socket.write_all(request.as_ref());
     let mut answer = Vec::new();
-    let _ = socket.read_to_end(&mut answer);
+    let kept_open =
+        socket.read_to_end(&mut answer).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    assert!(!kept_open, "the server never closed the connection");
     String::from_utf8_lossy(&answer).into_owned()
 }

@@ -1,1 +1,26 @@
-//! Bank accounts.
+//! Bank accounts: who holds them, and in which currency. Their money is fund-transfer's.
+
+mod account;
+mod routes;
+mod store;
+
+use std::{ffi::OsString, process::ExitCode};
+
+use actix_web::web::Data;
+use chassis::{Env, NoArgs, Running, Service, StartError};
+use utoipa::OpenApi;
+
+const NAME: &str = "account-service";
+
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    chassis::run(args, async |_: NoArgs, env| start(env).await)
+}
+
+pub async fn start(env: Env) -> Result<Running, StartError> {
+    let service = Service::new(NAME, 5051, &env)?;
+    let store = store::Store::open(banking::database_address(&env, NAME)?).await;
+    let store = Data::new(store.map_err(|error| StartError::other("database", error))?);
+    service.openapi(routes::Api::openapi()).start(move |routes| {
+        routes.app_data(store.clone()).configure(routes::configure);
+    })
+}

@@ -31,7 +31,8 @@ fn parse_ecb(text: &str) -> Result<Table, TableError> {
     let mut rates = Vec::new();
     for quote in day.children().filter(roxmltree::Node::is_element) {
         let attributes = quote.attribute("currency").zip(quote.attribute("rate"));
-        let (code, rate) = attributes.ok_or_else(|| syntax(&"a Cube lacks a currency or a rate"))?;
+        let (code, rate) =
+            attributes.ok_or_else(|| syntax(&"a Cube lacks a currency or a rate"))?;
         // A currency newer than this program must not take the others down with it.
         match code.trim().parse() {
             Ok(currency) => rates.push((currency, rate)),
@@ -51,7 +52,8 @@ struct YamlTable {
 
 fn parse_yaml(text: &str, changed: Date) -> Result<Table, TableError> {
     let table = chassis::settings::parse_yaml::<YamlTable>("", text);
-    let YamlTable { base, date, rates } = table.map_err(|error| TableError::Syntax(error.reason))?;
+    let YamlTable { base, date, rates } =
+        table.map_err(|error| TableError::Syntax(error.reason))?;
     let rates = rates.0.iter().map(|(code, rate)| Ok((code.trim().parse()?, rate.as_str())));
     let rates = rates.collect::<Result<Vec<_>, TableError>>()?;
     Table::new(base.trim().parse()?, date.as_deref().map_or(Ok(changed), parse_date)?, rates)
@@ -91,7 +93,8 @@ mod tests {
 
     #[test]
     fn both_formats_give_the_same_table_however_they_were_saved() {
-        let expected = Table::new(Currency::EUR, date(2027, 1, 4), [(Currency::USD, "1.1")]).unwrap();
+        let expected =
+            Table::new(Currency::EUR, date(2027, 1, 4), [(Currency::USD, "1.1")]).unwrap();
         for text in [
             "base: EUR\ndate: 2027-01-04\nrates:\n  USD: 1.1\n",
             "\u{feff}\r\nbase: eur\r\ndate: '2027-01-04'\r\nrates: {usd: \"1.10\", EUR: 1}\r\n",

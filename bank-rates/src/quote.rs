@@ -55,7 +55,9 @@ impl Rates {
             Ok(Quote { from_currency: from, to_currency: to, cross_rate, source, date })
         };
         let (latest, max_age) = match self {
-            Self::Flat(rate) => return quote(if from == to { Rate::ONE } else { *rate }, "flat", None),
+            Self::Flat(rate) => {
+                return quote(if from == to { Rate::ONE } else { *rate }, "flat", None);
+            }
             Self::Table { latest, max_age } => (latest.load(), *max_age),
         };
         if from == to {
@@ -66,7 +68,8 @@ impl Rates {
             return Err(NoQuote::TooOld(table.date));
         }
         let listed = |currency| table.rate(currency).ok_or(NoQuote::NotListed(currency));
-        let rate = Rate::cross(listed(from)?, listed(to)?).map_err(|_| NoQuote::Extreme(from, to))?;
+        let rate =
+            Rate::cross(listed(from)?, listed(to)?).map_err(|_| NoQuote::Extreme(from, to))?;
         quote(rate, "table", Some(table.date))
     }
 }

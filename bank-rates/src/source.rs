@@ -69,7 +69,12 @@ impl Source {
         Ok(latest)
     }
 
-    async fn refresh(self, latest: Arc<ArcSwapOption<Table>>, period: Duration, tried: oneshot::Sender<()>) {
+    async fn refresh(
+        self,
+        latest: Arc<ArcSwapOption<Table>>,
+        period: Duration,
+        tried: oneshot::Sender<()>,
+    ) {
         let retry = Retry::default().backoff(Duration::from_millis(500), Duration::from_secs(30));
         let (mut tried, mut failures) = (Some(tried), 0_u32);
         loop {
@@ -101,7 +106,8 @@ impl Source {
             Self::Url(upstream) => {
                 let reply = upstream.get("").send(Reply::success).await?;
                 let changed = reply.headers.get(LAST_MODIFIED);
-                let changed = changed.and_then(|at| httpdate::parse_http_date(at.to_str().ok()?).ok());
+                let changed =
+                    changed.and_then(|at| httpdate::parse_http_date(at.to_str().ok()?).ok());
                 (reply.body.into(), changed)
             }
         };

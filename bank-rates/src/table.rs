@@ -33,7 +33,7 @@ pub(crate) enum TableError {
 }
 
 pub(crate) fn day_of(time: Timestamp) -> Date {
-    time.to_zoned(TimeZone::UTC).date()
+    TimeZone::UTC.to_datetime(time).date()
 }
 
 impl Table {

@@ -1,8 +1,8 @@
 use std::{num::NonZeroU16, time::Duration};
 
 use chassis::{Env, SettingsError};
-use client::BaseUrl;
-use resilience::Breaker;
+use client::{BaseUrl, Upstream};
+use resilience::{Breaker, CircuitBreaker, Policy};
 use serde::Deserialize;
 
 /// Each field is the variable of the same name in capitals.
@@ -50,7 +50,19 @@ impl Config {
         env.section("")
     }
 
-    pub(crate) fn breaker(&self) -> Breaker {
+    /// An upstream that gets one attempt a call, behind a breaker of its own.
+    pub(crate) fn upstream(
+        &self,
+        name: &str,
+        url: &BaseUrl,
+    ) -> Result<(Upstream, CircuitBreaker), SettingsError> {
+        let breaker = self.breaker().build(name).map_err(invalid)?;
+        let policy = Policy::builder(name).shared_breaker(breaker.clone());
+        let policy = policy.attempt_timeout(self.upstream_timeout).build().map_err(invalid)?;
+        Ok((Upstream::new(url.clone(), policy), breaker))
+    }
+
+    fn breaker(&self) -> Breaker {
         Breaker {
             window: self.breaker_window,
             min_calls: self.breaker_min_calls,

@@ -31,7 +31,8 @@ impl Teller {
     /// up here only if pricing fails or drags, since its first answer must not depend on that.
     async fn decide(&self, instruction: Arc<Instruction>) -> Result<Verdict, Problem> {
         let first_answer = async || {
-            let record = self.ledger.record(&instruction.id).await.map_err(banking::database_down)?;
+            let record =
+                self.ledger.record(&instruction.id).await.map_err(banking::database_down)?;
             Ok::<_, Problem>(record.map(|record| record.replay(&instruction)))
         };
         let mut pricing = pin!(self.price(&instruction));
@@ -81,7 +82,11 @@ impl Teller {
     pub(crate) async fn balance(&self, account: &String) -> Result<Option<Money>, Problem> {
         match self.ledger.balance(account).await.map_err(banking::database_down)? {
             Some(balance) => Ok(Some(balance)),
-            None => Ok(self.accounts.currency(account).await?.map(|currency| Money { minor: 0, currency })),
+            None => Ok(self
+                .accounts
+                .currency(account)
+                .await?
+                .map(|currency| Money { minor: 0, currency })),
         }
     }
 }

@@ -47,7 +47,9 @@ impl EventLog {
         let mut events = Vec::from(self.events.lock().clone());
         events.sort_by_key(|(time, _)| *time);
         let described = events.into_iter().map(|(time, kind)| self.describe(time, kind));
-        described.filter(|event| kind.is_none_or(|kind| kind.eq_ignore_ascii_case(event.r#type))).collect()
+        described
+            .filter(|event| kind.is_none_or(|kind| kind.eq_ignore_ascii_case(event.r#type)))
+            .collect()
     }
 
     fn describe(&self, creation_time: Timestamp, kind: EventKind) -> BreakerEvent {

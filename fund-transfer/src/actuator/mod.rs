@@ -73,7 +73,8 @@ impl Actuator {
     }
 
     fn details(&self) -> BreakerDetails {
-        let percent = |share: Option<f64>| format!("{:.1}%", share.map_or(-1.0, |share| share * 100.0));
+        let percent =
+            |share: Option<f64>| format!("{:.1}%", share.map_or(-1.0, |share| share * 100.0));
         let now = self.breaker.snapshot();
         BreakerDetails {
             state: now.state,
@@ -91,7 +92,10 @@ impl Actuator {
 
     fn events(&self, name: Option<&str>, kind: Option<&str>) -> Result<HttpResponse, Problem> {
         if name.is_some_and(|name| name != self.breaker.name()) {
-            return Err(Problem::not_found(format!("the breaker is named {}", self.breaker.name())));
+            return Err(Problem::not_found(format!(
+                "the breaker is named {}",
+                self.breaker.name()
+            )));
         }
         // Reading the state makes the breaker report an open period that has ended unobserved.
         self.breaker.state();
@@ -150,7 +154,10 @@ async fn all_events(actuator: Data<Actuator>) -> Result<HttpResponse, Problem> {
         (status = 404, description = "There is no such breaker"),
     ),
 )]
-async fn named_events(name: Path<String>, actuator: Data<Actuator>) -> Result<HttpResponse, Problem> {
+async fn named_events(
+    name: Path<String>,
+    actuator: Data<Actuator>,
+) -> Result<HttpResponse, Problem> {
     actuator.events(Some(&name), None)
 }
 
@@ -166,6 +173,9 @@ async fn named_events(name: Path<String>, actuator: Data<Actuator>) -> Result<Ht
         (status = 404, description = "There is no such breaker"),
     ),
 )]
-async fn typed_events(path: Path<(String, String)>, actuator: Data<Actuator>) -> Result<HttpResponse, Problem> {
+async fn typed_events(
+    path: Path<(String, String)>,
+    actuator: Data<Actuator>,
+) -> Result<HttpResponse, Problem> {
     actuator.events(Some(&path.0), Some(&path.1))
 }

@@ -7,6 +7,8 @@ mod rules;
 mod tables;
 mod writer;
 
+use std::num::NonZeroU16;
+
 pub use audit::Audit;
 use money::Money;
 pub use posting::{Instruction, Posting, Price, Record};
@@ -21,17 +23,31 @@ pub struct Ledger {
     writer: Writer,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Database(#[from] Error),
+    #[error("cannot start the writer: {0}")]
+    Writer(#[from] std::io::Error),
+}
+
 impl Ledger {
     /// Migrates the database and starts the writer, with room for `queue` waiting postings.
+    /// `on_commit` is told the size of each batch.
     pub async fn open(
         address: Address,
-        queue: usize,
-    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        queue: NonZeroU16,
+        on_commit: impl Fn(usize) + Send + 'static,
+    ) -> Result<Self, OpenError> {
         let reads = Database::new(address.clone(), Limits::SERVICE).with_schema(&SCHEMA);
         reads.start().await?;
         // Ids arrive in no order, so the writer wants much of their index in memory.
         let limits = Limits { connections: 1, sqlite_cache_kib: 32 * 1024, ..Limits::SERVICE };
-        let writer = Writer::start(Database::new(address, limits).with_schema(&SCHEMA), queue)?;
+        let writer = Writer::start(
+            Database::new(address, limits).with_schema(&SCHEMA),
+            queue.get().into(),
+            on_commit,
+        )?;
         Ok(Self { reads, writer })
     }
 

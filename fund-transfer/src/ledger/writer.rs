@@ -30,10 +30,14 @@ pub(super) struct Writer(mpsc::Sender<(Posting, Reply)>);
 
 impl Writer {
     /// The writer has a thread of its own, so that no request's end can cut a transaction short.
-    pub(super) fn start(database: Database, capacity: usize) -> io::Result<Self> {
+    pub(super) fn start(
+        database: Database,
+        capacity: usize,
+        on_commit: impl Fn(usize) + Send + 'static,
+    ) -> io::Result<Self> {
         let (sender, queue) = mpsc::channel(capacity);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let work = move || runtime.block_on(write_all(database, queue));
+        let work = move || runtime.block_on(write_all(database, queue, on_commit));
         thread::Builder::new().name("ledger-writer".into()).spawn(work)?;
         Ok(Self(sender))
     }
@@ -45,7 +49,11 @@ impl Writer {
     }
 }
 
-async fn write_all(database: Database, mut queue: mpsc::Receiver<(Posting, Reply)>) {
+async fn write_all(
+    database: Database,
+    mut queue: mpsc::Receiver<(Posting, Reply)>,
+    on_commit: impl Fn(usize),
+) {
     let statements = Statements::new(database.dialect());
     let mut waiting = Vec::new();
     let mut healthy = true;
@@ -56,7 +64,10 @@ async fn write_all(database: Database, mut queue: mpsc::Receiver<(Posting, Reply
         while let Some((mut batch, mut replies)) = parts.pop().filter(|part| !part.0.is_empty()) {
             let outcome = database.run(async |db| statements.commit(db, &batch).await).await;
             let verdicts = match outcome {
-                Ok(verdicts) => verdicts,
+                Ok(verdicts) => {
+                    on_commit(verdicts.len());
+                    verdicts
+                }
                 // Halve the batch until the request that the database objects to stands alone.
                 Err(Error::Refused(_) | Error::Corrupt(_)) if batch.len() > 1 => {
                     let half = batch.len() / 2;

@@ -33,7 +33,11 @@ pub(super) struct Paging {
 }
 
 impl Paging {
-    async fn read(&self, teller: &Teller, account: Option<&str>) -> Result<Vec<(i64, Record)>, Problem> {
+    async fn read(
+        &self,
+        teller: &Teller,
+        account: Option<&str>,
+    ) -> Result<Vec<(i64, Record)>, Problem> {
         let before = self.cursor.unwrap_or(i64::MAX);
         teller.ledger.history(account, before, self.limit.to_read()).await.map_err(database_down)
     }
@@ -57,7 +61,10 @@ async fn balance_of(teller: &Teller, account: &String) -> Result<Money, Problem>
         (status = 404, description = "There is no such account"),
     ),
 )]
-pub(super) async fn balance(account: Path<String>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn balance(
+    account: Path<String>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     let account_number = Id::in_path(account, "account")?;
     let money = balance_of(&teller, &account_number).await?;
     let balance = Balance { account_number, currency: money.currency, balance: money.number() };
@@ -72,7 +79,10 @@ pub(super) async fn balance(account: Path<String>, teller: Data<Teller>) -> Resu
         (status = 404, description = "No money has moved under this id"),
     ),
 )]
-pub(super) async fn transaction(id: Path<String>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn transaction(
+    id: Path<String>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     let id = Id::in_path(id, "transaction")?;
     match teller.ledger.record(&id).await.map_err(database_down)? {
         Some(record) if !record.refused => Ok(HttpResponse::Ok().json(Transaction::from(&record))),
@@ -89,7 +99,10 @@ pub(super) async fn transaction(id: Path<String>, teller: Data<Teller>) -> Resul
         (status = 400, description = "The limit or the cursor is malformed"),
     ),
 )]
-pub(super) async fn all_transactions(Query(paging): Query<Paging>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn all_transactions(
+    Query(paging): Query<Paging>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     Ok(paging.answer("getTransactions", &paging.read(&teller, None).await?))
 }
 

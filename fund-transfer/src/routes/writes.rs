@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use actix_web::{
     HttpResponse, ResponseError,
     http::{
@@ -26,8 +24,6 @@ use crate::{
 
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 const ADVICE: &str = "send the same transactionId again, never a new one";
-/// Leaves time to answer before the chassis would, whose 504 cannot give that advice.
-const MARGIN: Duration = Duration::from_millis(10);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -82,7 +78,10 @@ enum Answers<'a> {
 /// Moves money between two accounts, converting it at the current rate.
 #[utoipa::path(post, path = "/banking/fundTransfer/newFundTransferRequest", tag = "fund-transfer",
     request_body = TransferRequest, responses(Answers))]
-pub(super) async fn transfer(Json(request): Json<TransferRequest>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn transfer(
+    Json(request): Json<TransferRequest>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     let instruction = Instruction {
         id: request.transaction_id.into(),
         payer: Some(request.account_from.into()),
@@ -97,14 +96,20 @@ pub(super) async fn transfer(Json(request): Json<TransferRequest>, teller: Data<
 /// Pays money into an account.
 #[utoipa::path(post, path = "/banking/fundTransfer/deposit", tag = "fund-transfer",
     request_body = CashRequest, responses(Answers))]
-pub(super) async fn deposit(Json(request): Json<CashRequest>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn deposit(
+    Json(request): Json<CashRequest>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     execute(request.into_deposit()?, &teller).await
 }
 
 /// Takes money out of an account.
 #[utoipa::path(post, path = "/banking/fundTransfer/withdraw", tag = "fund-transfer",
     request_body = CashRequest, responses(Answers))]
-pub(super) async fn withdraw(Json(request): Json<CashRequest>, teller: Data<Teller>) -> Result<HttpResponse, Problem> {
+pub(super) async fn withdraw(
+    Json(request): Json<CashRequest>,
+    teller: Data<Teller>,
+) -> Result<HttpResponse, Problem> {
     let deposit = request.into_deposit()?;
     execute(Instruction { payer: deposit.payee, payee: None, ..deposit }, &teller).await
 }
@@ -127,7 +132,8 @@ fn exact(amount: Numeral) -> Result<Number, Problem> {
 }
 
 async fn execute(instruction: Instruction, teller: &Teller) -> Result<HttpResponse, Problem> {
-    let deadline = Context::current().deadline().earlier_by(MARGIN);
+    // This ends just before the chassis would cut in, whose 504 cannot give the advice.
+    let deadline = Context::deadline();
     let outcome = deadline.run(teller.execute(instruction)).await.unwrap_or_else(|_| {
         let detail = "the time ran out, and the request may or may not be stored";
         Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, detail).blaming(Blame::Upstream))
@@ -137,7 +143,9 @@ async fn execute(instruction: Instruction, teller: &Teller) -> Result<HttpRespon
     })?;
     let mut response = match &record.posting.instruction.payer {
         Some(payer) if record.refused => {
-            let detail = format!("insufficient funds in account {payer}; this is final for this transactionId");
+            let detail = format!(
+                "insufficient funds in account {payer}; this is final for this transactionId"
+            );
             Problem::refused(detail).error_response()
         }
         _ => HttpResponse::Ok().json(Transaction::from(&record)),

@@ -1,0 +1,103 @@
+//! Requests that arrive together, at two replicas that started together on one database.
+
+use std::{io::Write, net::TcpStream};
+
+use testkit::{at_once, wait_until};
+
+use crate::bank::{BASE, Bank, transfer_body, was_replayed};
+
+on_both_databases!(
+    opposite_transfers_at_once_all_succeed,
+    only_as_many_win_as_the_balance_covers,
+    one_id_sent_by_many_is_posted_once_on_a_first_posting,
+    a_request_that_the_database_refuses_spoils_no_other,
+    a_client_that_leaves_is_wholly_served_or_not_at_all,
+);
+
+fn opposite_transfers_at_once_all_succeed(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    let accounts = ["usd-a", "usd-b"];
+    accounts.iter().for_each(|account| replicas[0].fund(account, 1000));
+    at_once(16, |client| {
+        let (from, to) = (accounts[client % 2], accounts[1 - client % 2]);
+        for turn in 0..20 {
+            replicas[client / 8].transfer(&format!("T{client}-{turn}"), from, to, 1).ok();
+        }
+    });
+    assert_eq!(accounts.map(|account| replicas[1].balance(account)), [1000, 1000]);
+    assert!(bank.assert_audit_passes().contains("322 postings"));
+}
+
+fn only_as_many_win_as_the_balance_covers(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 100);
+    let race =
+        |client: usize| replicas[client % 2].transfer(&format!("T{client}"), "usd-a", "usd-b", 30);
+    let (won, lost): (Vec<_>, Vec<_>) =
+        at_once(48, race).into_iter().partition(|r| r.status == 200);
+    lost.iter().for_each(|reply| reply.assert_problem(422, "insufficient funds"));
+    assert_eq!(won.len(), 3);
+    assert_eq!([replicas[0].balance("usd-a"), replicas[0].balance("usd-b")], [10, 90]);
+    bank.assert_audit_passes();
+}
+
+fn one_id_sent_by_many_is_posted_once_on_a_first_posting(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    let deposit = |client: usize| {
+        replicas[client % 2].cash("deposit", &format!("D{}", client / 8), "usd-new", 7)
+    };
+    let replies = at_once(32, deposit);
+    assert!(replies.iter().all(|reply| reply.status == 200));
+    assert_eq!(replies.iter().filter(|reply| !was_replayed(reply)).count(), 4);
+    assert_eq!(replicas[0].balance("usd-new"), 28);
+}
+
+fn a_request_that_the_database_refuses_spoils_no_other(bank: Bank) {
+    let service = bank.start();
+    let veto = match bank.postgres {
+        Some(_) => "ALTER TABLE entries ADD CHECK (amount <> 1300)",
+        None => {
+            "CREATE TRIGGER veto BEFORE INSERT ON entries WHEN new.amount = 1300 \
+             BEGIN SELECT RAISE(ABORT, 'unlucky'); END"
+        }
+    };
+    bank.sql(veto).unwrap();
+    at_once(32, |client| {
+        for turn in 0..5 {
+            let id = format!("D{client}-{turn}");
+            match client % 8 {
+                0 => service
+                    .cash("deposit", &id, "usd-a", 13)
+                    .assert_problem(422, "database refused"),
+                _ => drop(service.cash("deposit", &id, "usd-a", 1).ok()),
+            }
+        }
+    });
+    assert_eq!(service.balance("usd-a"), 28 * 5);
+    let count = |name| service.http.metric(&format!("fund_transfer_ledger_{name}_total"), &[]);
+    assert!(count("commits").unwrap() < count("requests").unwrap(), "requests shared commits");
+    bank.assert_audit_passes();
+}
+
+fn a_client_that_leaves_is_wholly_served_or_not_at_all(bank: Bank) {
+    let service = bank.start();
+    service.fund("usd-a", 100);
+    at_once(40, |client| {
+        let body = transfer_body(&format!("T{client}"), "usd-a", "usd-b", 1).to_string();
+        let request = format!(
+            "POST {BASE}/newFundTransferRequest HTTP/1.1\r\nhost: bank\r\n\
+             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let mut socket = TcpStream::connect(service.http.address()).unwrap();
+        socket.write_all(request.as_bytes()).unwrap();
+        // Leave at every stage of the request's way.
+        std::thread::sleep(std::time::Duration::from_micros(400 * client as u64));
+    });
+    bank.assert_audit_passes();
+    for client in 0..40 {
+        let id = format!("T{client}");
+        wait_until("it is posted", || service.transfer(&id, "usd-a", "usd-b", 1).status == 200);
+    }
+    assert_eq!([service.balance("usd-a"), service.balance("usd-b")], [60, 40]);
+}

@@ -40,7 +40,7 @@ async fn cross_rate(Json(pair): Json<Pair>, rates: Data<Rates>) -> Result<HttpRe
     let from = pair.from_currency.parse().map_err(Problem::refused)?;
     let to = pair.to_currency.parse().map_err(Problem::refused)?;
     match rates.quote(from, to) {
-        Ok(quote) => Ok(HttpResponse::Ok().json(quote)),
+        Ok(quote) => Ok(chassis::json(&quote)),
         Err(why @ (NoQuote::NotListed(_) | NoQuote::Extreme(..))) => Err(Problem::refused(why)),
         Err(why @ (NoQuote::NotLoaded | NoQuote::TooOld(_))) => Err(Problem::unavailable(why)),
     }

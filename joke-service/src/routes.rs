@@ -38,10 +38,10 @@ async fn joke(teller: Data<Teller<NameApi, JokeApi>>) -> Result<HttpResponse, Pr
         (false, true) => "joke",
         (true, true) => "name, joke",
     };
-    Ok(HttpResponse::Ok()
-        .insert_header((FROM_CACHE, HeaderValue::from_static(from_cache)))
-        .insert_header((CACHE_CONTROL, HeaderValue::from_static("no-store")))
-        .json(told.text))
+    let mut response = chassis::json(&told.text);
+    response.headers_mut().insert(FROM_CACHE, HeaderValue::from_static(from_cache));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
 }
 
 impl From<NothingToTell> for Problem {

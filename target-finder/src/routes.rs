@@ -36,7 +36,7 @@ enum Refusal {
 ))]
 async fn target(body: Body<LARGEST_BODY>) -> Result<HttpResponse, Problem> {
     Ok(match body.work_on(search).await? {
-        Ok(pair) => HttpResponse::Ok().json(pair),
+        Ok(pair) => chassis::json(&pair),
         Err(refusal) => HttpResponse::BadRequest().json(refusal),
     })
 }

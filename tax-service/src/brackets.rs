@@ -13,7 +13,8 @@ use resilience::{
 use serde::Deserialize;
 
 use crate::config::Config;
-use crate::tax::{Bracket, Table, Year};
+use crate::input::Year;
+use crate::tax::{Bracket, Table};
 
 const NAME: &str = "tax-api";
 const ATTEMPTS: u32 = 4;
@@ -73,8 +74,15 @@ impl Brackets {
 
     /// The table for `year` or, with none, the one that the API chooses.
     pub(crate) async fn table(&self, year: Option<Year>) -> Result<Found, Problem> {
-        // Boxed, so that a request that the cache serves does not carry a fetch's large state.
-        let fetch = || Box::pin(self.api.clone().fetch(year));
+        match self.cache.as_ref().and_then(|cache| cache.fresh(&year)) {
+            Some(found) => Ok(found),
+            // Boxed, so that a request that the cache serves does not carry a fetch's large state.
+            None => Box::pin(self.stale_or_fetched(year)).await,
+        }
+    }
+
+    async fn stale_or_fetched(&self, year: Option<Year>) -> Result<Found, Problem> {
+        let fetch = || self.api.clone().fetch(year);
         let Some(cache) = &self.cache else { return Ok(fetch().await?) };
         match cache.get_local(year, Context::deadline(), || Context::detach(fetch())).await {
             Ok(cached) => Ok(cached.value),

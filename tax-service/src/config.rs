@@ -11,7 +11,7 @@ use chassis::{Env, SettingsError};
 use client::BaseUrl;
 use serde::Deserialize;
 
-use crate::tax::Year;
+use crate::input::Year;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Profile {

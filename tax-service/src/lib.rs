@@ -2,6 +2,7 @@
 
 mod brackets;
 mod config;
+mod input;
 mod routes;
 mod tax;
 

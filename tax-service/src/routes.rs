@@ -8,7 +8,8 @@ use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use crate::brackets::Brackets;
-use crate::tax::{Assessment, InputError, Salary, Year};
+use crate::input::{InputError, Salary, Year};
+use crate::tax::Assessment;
 
 #[derive(OpenApi)]
 #[openapi(paths(by_query, by_body))]
@@ -115,7 +116,7 @@ async fn answer(question: Question, calculator: &Calculator) -> Result<HttpRespo
         Problem::refused(format!("the tax API has no brackets for {year}"))
     })?;
     calculator.calculations.increment();
-    Ok(HttpResponse::Ok().json(table.assess(salary, year)))
+    Ok(chassis::json(&table.assess(salary, year)))
 }
 
 fn field<T>(name: &str, number: Result<Number, NumberError>) -> Result<T, Problem>

@@ -1,65 +1,16 @@
 //! The rules: what makes a valid table of brackets, and the tax that it gives.
 
-use std::ops::RangeInclusive;
-
 use money::Number;
 use rust_decimal::Decimal;
 use rust_decimal::RoundingStrategy::MidpointAwayFromZero;
-use serde::Serialize;
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
-const YEARS: RangeInclusive<u16> = 1900..=2100;
-/// With this bound on salaries and rates of at most 1, no sum or product can overflow.
-const LARGEST_SALARY: i64 = 1_000_000_000_000_000;
+use crate::input::{Salary, Year};
+
 const MOST_BRACKETS: usize = 100;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum InputError {
-    #[error("must be between 0 and 10^15")]
-    Salary,
-    #[error("must be a whole number from 1900 to 2100")]
-    Year,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Salary(Decimal);
-
-impl TryFrom<Number> for Salary {
-    type Error = InputError;
-
-    fn try_from(amount: Number) -> Result<Self, InputError> {
-        let amount = Decimal::from(amount);
-        let plausible = (Decimal::ZERO..=LARGEST_SALARY.into()).contains(&amount);
-        plausible.then_some(Self(amount)).ok_or(InputError::Salary)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
-#[serde(try_from = "u16")]
-pub(crate) struct Year(u16);
-
-impl TryFrom<u16> for Year {
-    type Error = InputError;
-
-    fn try_from(year: u16) -> Result<Self, InputError> {
-        YEARS.contains(&year).then_some(Self(year)).ok_or(InputError::Year)
-    }
-}
-
-impl TryFrom<Number> for Year {
-    type Error = InputError;
-
-    fn try_from(year: Number) -> Result<Self, InputError> {
-        let whole = Some(Decimal::from(year)).filter(Decimal::is_integer);
-        whole.and_then(|year| u16::try_from(year).ok()).ok_or(InputError::Year)?.try_into()
-    }
-}
-
-impl std::fmt::Display for Year {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(out)
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bracket {
@@ -82,7 +33,16 @@ pub(crate) enum TableError {
 
 /// Brackets that cover every salary exactly once.
 #[derive(Debug)]
-pub(crate) struct Table(Vec<Bracket>);
+pub(crate) struct Table(Vec<Step>);
+
+/// A bracket, with what is the same for every salary that reaches it.
+#[derive(Debug)]
+struct Step {
+    bracket: Bracket,
+    exact_tax_below: Decimal,
+    /// The band of a salary that passes it, as JSON. The top bracket has none.
+    whole_band: Option<Box<RawValue>>,
+}
 
 /// The part of a salary that falls in one bracket.
 #[derive(Debug, Serialize, ToSchema)]
@@ -100,7 +60,7 @@ pub(crate) struct Band {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Assessment {
+pub(crate) struct Assessment<'a> {
     #[schema(value_type = f64)]
     salary: Number,
     /// The exact total, rounded half up to the cent.
@@ -113,7 +73,23 @@ pub(crate) struct Assessment {
     #[serde(skip_serializing_if = "Option::is_none")]
     year: Option<Year>,
     /// Their taxes add up to `tax`.
-    bands: Vec<Band>,
+    #[schema(value_type = Vec<Band>)]
+    bands: Bands<'a>,
+}
+
+#[derive(Debug)]
+struct Bands<'a> {
+    passed: &'a [Step],
+    last: Option<Band>,
+}
+
+impl Serialize for Bands<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bands = serializer.serialize_seq(None)?;
+        self.passed.iter().try_for_each(|step| bands.serialize_element(&step.whole_band))?;
+        self.last.iter().try_for_each(|band| bands.serialize_element(band))?;
+        bands.end()
+    }
 }
 
 impl Table {
@@ -122,39 +98,55 @@ impl Table {
             return Err(TableError::Count);
         }
         brackets.sort_by_key(|bracket| bracket.min);
-        let mut covered_to = Some(Decimal::ZERO);
-        for &Bracket { min, max, rate } in &brackets {
+        let (mut steps, mut covered_to, mut exact_tax_below) =
+            (Vec::new(), Some(Decimal::ZERO), Decimal::ZERO);
+        for bracket @ Bracket { min, max, rate } in brackets {
             if covered_to != Some(min) || max.is_some_and(|max| max <= min) {
                 return Err(TableError::Discontinuous(min));
             }
             if !(Decimal::ZERO..=Decimal::ONE).contains(&rate) {
                 return Err(TableError::Rate(rate));
             }
+            let mut step = Step { bracket, exact_tax_below, whole_band: None };
+            if let Some(max) = max {
+                exact_tax_below = step.exact_tax_up_to(max);
+                step.whole_band = Some(
+                    to_raw_value(&step.band(cents(exact_tax_below))).expect("numbers are JSON"),
+                );
+            }
+            steps.push(step);
             covered_to = max;
         }
-        covered_to.map_or(Ok(Self(brackets)), |_| Err(TableError::Capped))
+        covered_to.map_or(Ok(Self(steps)), |_| Err(TableError::Capped))
     }
 
-    pub(crate) fn assess(&self, Salary(salary): Salary, year: Option<Year>) -> Assessment {
-        let (mut exact, mut tax) = (Decimal::ZERO, Decimal::ZERO);
-        let reached = self.0.iter().take_while(|bracket| bracket.min < salary);
-        // A band is the step in the rounded running total, so the bands add up to the total.
-        let bands = reached.map(|&Bracket { min, max, rate }| {
-            exact += (max.map_or(salary, |max| max.min(salary)) - min) * rate;
-            let before =
-                std::mem::replace(&mut tax, exact.round_dp_with_strategy(2, MidpointAwayFromZero));
-            Band {
-                min: min.into(),
-                max: max.map(Into::into),
-                rate: rate.into(),
-                tax: (tax - before).into(),
-            }
-        });
-        let bands = bands.collect();
+    pub(crate) fn assess(&self, Salary(salary): Salary, year: Option<Year>) -> Assessment<'_> {
+        let reached = &self.0[..self.0.partition_point(|step| step.bracket.min < salary)];
+        let (last, passed) = reached.split_last().unzip();
+        let tax = last.map_or(Decimal::ZERO, |step| cents(step.exact_tax_up_to(salary)));
+        let bands =
+            Bands { passed: passed.unwrap_or_default(), last: last.map(|step| step.band(tax)) };
         let rate = tax.checked_div(salary).unwrap_or_default();
         let effective_rate = rate.round_dp_with_strategy(3, MidpointAwayFromZero).into();
         Assessment { salary: salary.into(), tax: tax.into(), effective_rate, year, bands }
     }
+}
+
+impl Step {
+    fn exact_tax_up_to(&self, amount: Decimal) -> Decimal {
+        self.exact_tax_below + (amount - self.bracket.min) * self.bracket.rate
+    }
+
+    /// A band is the step in the rounded running total, so the bands add up to the total.
+    fn band(&self, running_total: Decimal) -> Band {
+        let Bracket { min, max, rate } = self.bracket;
+        let tax = running_total - cents(self.exact_tax_below);
+        Band { min: min.into(), max: max.map(Into::into), rate: rate.into(), tax: tax.into() }
+    }
+}
+
+fn cents(exact: Decimal) -> Decimal {
+    exact.round_dp_with_strategy(2, MidpointAwayFromZero)
 }
 
 #[cfg(test)]
@@ -163,6 +155,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::input::LARGEST_SALARY;
 
     /// Each row is a start, an end and a rate in thousandths.
     fn table(rows: &[(i64, Option<i64>, i64)]) -> Result<Table, TableError> {
@@ -214,8 +207,14 @@ mod tests {
             }).sum();
             let expected = Decimal::from_i128_with_scale((thousandths + 500) / 1000, 2);
 
-            let assessment = table(&rows).unwrap().assess(Salary(Decimal::new(cents, 2)), None);
-            let bands: Decimal = assessment.bands.iter().map(|band| Decimal::from(band.tax)).sum();
+            #[derive(serde::Deserialize)]
+            struct Taxed {
+                tax: money::Numeral,
+            }
+            let table = table(&rows).unwrap();
+            let assessment = table.assess(Salary(Decimal::new(cents, 2)), None);
+            let bands: Vec<Taxed> = serde_json::from_str(&serde_json::to_string(&assessment.bands).unwrap()).unwrap();
+            let bands: Decimal = bands.iter().map(|band| Decimal::from(band.tax.exact().unwrap())).sum();
             prop_assert_eq!((assessment.tax.into(), bands), (expected, expected));
         }
     }

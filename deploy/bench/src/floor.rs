@@ -2,9 +2,11 @@
 
 use actix_web::{App, HttpResponse, HttpServer, rt, web};
 
+/// It reads the body, since actix closes the connection of a handler that does not.
 pub(crate) fn serve(port: u16) {
-    let hello =
-        async || HttpResponse::Ok().content_type("application/json").body(r#"{"hello":"world"}"#);
+    let hello = async |_: web::Bytes| {
+        HttpResponse::Ok().content_type("application/json").body(r#"{"hello":"world"}"#)
+    };
     let server = HttpServer::new(move || App::new().default_service(web::to(hello)));
     let server = server.workers(1).bind(("127.0.0.1", port)).expect("a free port");
     rt::System::new().block_on(server.run()).expect("the server runs");

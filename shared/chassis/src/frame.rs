@@ -1,10 +1,12 @@
 //! What surrounds every request: its context, its deadline, its span and its metrics.
 
 use std::cell::OnceCell;
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use actix_web::body::BoxBody;
-use actix_web::dev::{ResourceMap, ServiceRequest, ServiceResponse};
+use actix_web::dev::{Payload, ResourceMap, ServiceRequest, ServiceResponse};
 use actix_web::error::InternalError;
 use actix_web::http::{Method, StatusCode, Uri, header};
 use actix_web::middleware::Next;
@@ -32,6 +34,9 @@ impl Frame {
         mut request: ServiceRequest,
         next: Next<BoxBody>,
     ) -> Result<ServiceResponse, Error> {
+        if !matches!(request.parts_mut().1, Payload::None) {
+            let_actix_decode_the_body().await;
+        }
         // Probes and scrapes would bury the real traces.
         let routine = request.path().starts_with("/health/") || request.path() == "/metrics";
         let tracer = self.tracer.as_ref().filter(|_| !routine);
@@ -71,6 +76,20 @@ impl Frame {
         }
         Ok(response)
     }
+}
+
+/// actix calls a handler before it has decoded the body, even one that came with the head. Giving
+/// way once spares nearly every small request the timers that waiting for its body would arm.
+async fn let_actix_decode_the_body() {
+    let mut gave_way = false;
+    poll_fn(|task| {
+        if std::mem::replace(&mut gave_way, true) {
+            return Poll::Ready(());
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 fn out_of_time(by_the_callers_limit: bool) -> Problem {

@@ -21,6 +21,7 @@ mod client_address;
 mod extract;
 mod frame;
 mod health;
+mod json_response;
 mod listener;
 pub mod logs;
 pub mod metrics;
@@ -40,6 +41,7 @@ pub use body::{Body, SMALL_BODY};
 pub use client_address::TrustedProxies;
 pub use extract::{Json, Query, parse_form, parse_json};
 pub use health::Health;
+pub use json_response::json;
 pub use listener::listen;
 #[doc(hidden)]
 pub use mimalloc::MiMalloc;

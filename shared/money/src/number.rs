@@ -66,7 +66,21 @@ impl fmt::Display for Number {
 
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        RawValue::from_string(self.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
+        let (mantissa, scale) = (self.0.mantissa(), self.0.scale() as usize);
+        if let (Ok(whole), 0) = (i64::try_from(mantissa), scale) {
+            return serializer.serialize_i64(whole);
+        }
+        // Decimal's own formatter divides 96 bits for each digit, and was a tenth of a request.
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(mantissa.unsigned_abs());
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        let mut text = String::with_capacity(32);
+        text.push_str(if mantissa < 0 { "-" } else { "" });
+        text.push_str(if whole.is_empty() { "0" } else { whole });
+        text.push_str(if scale > 0 { "." } else { "" });
+        text.extend(std::iter::repeat_n('0', scale - fraction.len()));
+        text.push_str(fraction);
+        serde_json::from_str::<&RawValue>(&text).map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
 
@@ -119,6 +133,16 @@ mod tests {
     #[test]
     fn digits_that_a_float_would_lose_survive() {
         assert_eq!(read("9007199254740993.01").unwrap().to_string(), "9007199254740993.01");
+    }
+
+    #[test]
+    fn json_has_the_same_digits_as_decimals_own_formatter() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..10_000 {
+            let mantissa = random.i128(..) >> random.u32(33..128);
+            let number = Number::from(Decimal::from_i128_with_scale(mantissa, random.u32(..=28)));
+            assert_eq!(serde_json::to_string(&number).unwrap(), number.to_string());
+        }
     }
 
     #[test]

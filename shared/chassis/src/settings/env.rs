@@ -31,6 +31,12 @@ impl Env {
         self
     }
 
+    /// Sets one variable, unless it is set.
+    #[must_use]
+    pub fn or(self, name: &str, value: impl ToString) -> Self {
+        if self.0.contains_key(name) { self } else { self.with(name, value) }
+    }
+
     /// One variable.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
@@ -62,6 +68,15 @@ impl Env {
                 SettingsError::new(culprit.map_or("environment".into(), |(name, _)| name), reason)
             }
         })
+    }
+}
+
+impl IntoIterator for Env {
+    type Item = (String, String);
+    type IntoIter = std::collections::btree_map::IntoIter<String, String>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 

@@ -1,8 +1,9 @@
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 
 use actix_http::Uri;
-use url::Url;
+use url::{Host, Url};
 
 /// Where an upstream lives: an `http` or `https` URL, perhaps with a path and a query.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
@@ -59,6 +60,16 @@ impl BaseUrl {
     /// The parsed URL.
     pub fn url(&self) -> &Url {
         &self.0
+    }
+
+    /// The host and port, as an address if the host is one, and otherwise as a name to look up.
+    pub(crate) fn literal_address(&self) -> Result<SocketAddr, (&str, u16)> {
+        let port = self.0.port_or_known_default().unwrap_or_default();
+        match self.0.host() {
+            Some(Host::Ipv4(address)) => Ok((address, port).into()),
+            Some(Host::Ipv6(address)) => Ok((address, port).into()),
+            _ => Err((self.0.host_str().unwrap_or_default(), port)),
+        }
     }
 
     /// The request target for `path`, which is already escaped, under this URL's own path, with

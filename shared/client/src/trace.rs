@@ -1,7 +1,6 @@
 //! W3C trace context, and the spans of requests and attempts.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::sync::Arc;
 
 use actix_http::StatusCode;
@@ -42,15 +41,25 @@ impl Parent {
         })
     }
 
-    pub(crate) fn field(self) -> HeaderValue {
-        ascii_field::<55>(format_args!("00-{}-{}-{:02x}", self.trace, self.span, self.flags))
+    pub(crate) fn field(self) -> [u8; 55] {
+        let mut field = [b'-'; 55];
+        write_hex(&[0], &mut field[..2]);
+        write_hex(&self.trace.to_bytes(), &mut field[3..35]);
+        write_hex(&self.span.to_bytes(), &mut field[36..52]);
+        write_hex(&[self.flags.to_u8()], &mut field[53..]);
+        field
+    }
+
+    /// The trace id, as the id of a request that came without one.
+    pub(crate) fn request_id(self) -> HeaderValue {
+        let mut digits = [0; 32];
+        write_hex(&self.trace.to_bytes(), &mut digits);
+        HeaderValue::from_bytes(&digits).expect("hex digits")
     }
 }
 
-pub(crate) fn ascii_field<const LENGTH: usize>(text: std::fmt::Arguments<'_>) -> HeaderValue {
-    let mut bytes = [b'0'; LENGTH];
-    let _ = (&mut bytes[..]).write_fmt(text);
-    HeaderValue::from_bytes(&bytes).expect("hex digits and dashes")
+fn write_hex(bytes: &[u8], digits: &mut [u8]) {
+    hex::encode_to_slice(bytes, digits).expect("room for two digits a byte");
 }
 
 /// Starts spans that are exported.
@@ -124,7 +133,10 @@ mod tests {
 
     #[test]
     fn a_traceparent_survives_reading_and_writing() {
-        assert_eq!(Parent::parse(&HeaderValue::from_static(VALID)).unwrap().field(), VALID);
+        assert_eq!(
+            Parent::parse(&HeaderValue::from_static(VALID)).unwrap().field(),
+            VALID.as_bytes()
+        );
     }
 
     #[test]

@@ -2,34 +2,35 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use actix_http::error::{ParseError, PayloadError};
 use actix_http::header::HeaderMap;
 use actix_http::{Method, Uri};
-use actix_service::ServiceExt;
-use actix_tls::connect::Connection;
+use actix_service::fn_service;
+use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
 use bytes::Bytes;
-use tokio::net::TcpStream;
 
-use crate::{Fault, Reply, Trust};
+use crate::replicas::Choice;
+use crate::wire::{CONNECT_TIMEOUT, IDLE};
+use crate::{Fault, Replica, Reply};
 
-/// Under the five seconds after which many servers, actix among them, close an idle connection.
-const IDLE: Duration = Duration::from_secs(4);
 /// awc queues without bound past its limit, so it gets none: a policy's bulkhead is the limit.
 const UNLIMITED: usize = usize::MAX >> 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 thread_local! {
-    /// awc is not `Send`, so each thread has its own pools: one for each set of trusted roots.
-    static POOLS: RefCell<Vec<(Trust, awc::Client)>> = const { RefCell::new(Vec::new()) };
+    /// awc is not `Send`, so each thread has its own pools: one for each replica, since awc
+    /// pools by name and would mix their connections.
+    static POOLS: RefCell<Vec<(Weak<Replica>, awc::Client)>> = const { RefCell::new(Vec::new()) };
 }
 
 tokio::task_local! {
     /// Whether this exchange opened its connection; awc does not say.
     static CONNECTED: Cell<bool>;
+    /// How long this exchange may take to connect.
+    static PATIENCE: Duration;
 }
 
 pub(crate) struct Request<'a> {
@@ -37,18 +38,18 @@ pub(crate) struct Request<'a> {
     pub(crate) uri: Uri,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<&'a Bytes>,
-    pub(crate) trust: &'a Trust,
+    pub(crate) choice: Choice<'a>,
     pub(crate) idempotent: bool,
     pub(crate) largest_reply: usize,
 }
 
 pub(crate) async fn exchange(request: Request<'_>) -> Result<Reply, Fault> {
-    let pooled = pool(request.trust);
+    let pooled = pool(request.choice.replica);
     let first = async { (send(&pooled, &request).await, CONNECTED.with(Cell::get)) };
     let mut response = match CONNECTED.scope(Cell::new(false), first).await {
         // The server closed an idle connection just as it was reused.
         (Err(Fault::Disconnected), false) if request.idempotent => {
-            send(&new_client(request.trust), &request).await?
+            send(&new_client(request.choice.replica), &request).await?
         }
         (response, _) => response?,
     };
@@ -74,7 +75,7 @@ async fn send(client: &awc::Client, request: &Request<'_>) -> Result<awc::Client
         // Plain `send` would put a length of zero on a GET.
         None => outgoing.send_body(actix_http::body::None::new()),
     };
-    sent.await.map_err(|error| match error {
+    PATIENCE.scope(request.choice.connect_timeout, sent).await.map_err(|error| match error {
         SendRequestError::Connect(ConnectError::Io(error)) => Fault::Unreachable(error.kind()),
         SendRequestError::Connect(ConnectError::Timeout) => {
             Fault::Unreachable(io::ErrorKind::TimedOut)
@@ -93,29 +94,33 @@ async fn send(client: &awc::Client, request: &Request<'_>) -> Result<awc::Client
     })
 }
 
-fn pool(trust: &Trust) -> awc::Client {
+fn pool(replica: &Arc<Replica>) -> awc::Client {
     POOLS.with_borrow_mut(|pools| {
-        let known = pools.iter().find(|(known, _)| Arc::ptr_eq(&known.0, &trust.0));
+        let known = pools.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(replica));
         known.map(|(_, client)| client.clone()).unwrap_or_else(|| {
-            let client = new_client(trust);
-            pools.push((trust.clone(), client.clone()));
+            let client = new_client(replica);
+            pools.retain(|(known, _)| known.strong_count() > 0);
+            pools.push((Arc::downgrade(replica), client.clone()));
             client
         })
     })
 }
 
-fn new_client(trust: &Trust) -> awc::Client {
-    let tcp = actix_tls::connect::Connector::default().service();
-    let tcp = tcp.map(|connection: Connection<Uri, TcpStream>| {
-        let _ = CONNECTED.try_with(|connected| connected.set(true));
-        // Without it only speed suffers.
-        let _ = connection.io_ref().set_nodelay(true);
-        connection
+fn new_client(replica: &Replica) -> awc::Client {
+    let endpoint = replica.endpoint().clone();
+    let tcp = fn_service(move |to: ConnectInfo<Uri>| {
+        let endpoint = endpoint.clone();
+        async move {
+            let _ = CONNECTED.try_with(|connected| connected.set(true));
+            let socket = endpoint.connect_tcp(PATIENCE.try_get().unwrap_or(CONNECT_TIMEOUT)).await;
+            Ok(Connection::new(to.request().clone(), socket.map_err(connect::ConnectError::Io)?))
+        }
     });
     let connector = awc::Connector::new()
         .connector(tcp)
-        .rustls_0_23(trust.0.clone())
-        .timeout(CONNECT_TIMEOUT)
+        .rustls_0_23(replica.endpoint().trust().0.clone())
+        // The connector keeps time itself, for each of a replica's two addresses.
+        .timeout(CONNECT_TIMEOUT * 2)
         .conn_keep_alive(IDLE)
         .limit(UNLIMITED);
     awc::Client::builder()

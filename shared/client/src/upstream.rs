@@ -7,31 +7,43 @@ use bytes::Bytes;
 use resilience::{Attempt, Deadline, Policy};
 use serde::Serialize;
 
+use crate::replicas::Choice;
 use crate::transport::{Request, exchange};
-use crate::{BaseUrl, Context, Error, Fault, Reply, Trust, escape};
+use crate::{BaseUrl, Context, Error, Fault, ReplicaSettings, Replicas, Reply, Trust, escape};
 
 const LARGEST_REPLY: usize = 2 << 20;
 const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("breakwater/", env!("CARGO_PKG_VERSION")));
 
 /// A server that we call, under one policy. Clones share it, and it can be used from any worker.
+///
+/// Each address of its host is a replica. Attempts go to one that is answering well, and a
+/// request that could not be sent moves on to the next without spending an attempt.
 #[derive(Clone, Debug)]
 pub struct Upstream {
     base: Arc<BaseUrl>,
     policy: Policy,
-    trust: Trust,
+    replicas: Replicas,
 }
 
 impl Upstream {
     /// Errors name the upstream by its policy's name, never by its address.
     pub fn new(base: BaseUrl, policy: Policy) -> Self {
-        Self { base: Arc::new(base), policy, trust: Trust::default() }
+        let replicas = Replicas::of(&base, policy.name(), ReplicaSettings::default());
+        Self { base: Arc::new(base), policy, replicas }
     }
 
     /// Checks the server's certificate against other authorities than the public ones.
     #[must_use]
     pub fn trusting(self, trust: Trust) -> Self {
-        Self { trust, ..self }
+        let settings = ReplicaSettings { trust, ..self.replicas.settings().clone() };
+        self.with_replicas(settings)
+    }
+
+    /// Finds and reaches the replicas behind the URL's host in another way.
+    #[must_use]
+    pub fn with_replicas(self, settings: ReplicaSettings) -> Self {
+        Self { replicas: Replicas::of(&self.base, self.policy.name(), settings), ..self }
     }
 
     /// The policy, and through it the breaker.
@@ -127,7 +139,9 @@ impl Call<'_> {
         let policy = &self.upstream.policy;
         let context = Context::current();
         let call = policy.within(self.deadline).idempotent(self.idempotent);
-        let outcome = call.run(|attempt| self.attempt(attempt, context.as_ref(), &read)).await;
+        let replicas = self.upstream.replicas.current(self.deadline).await;
+        let attempt = |choice, attempt| self.attempt(choice, attempt, context.as_ref(), &read);
+        let outcome = call.run_on(self.upstream.replicas.balancer(&replicas, None), attempt).await;
         outcome
             .map_err(|cause| Error::new(policy, cause))
             .inspect_err(|error| log::debug!("{error}"))
@@ -135,15 +149,22 @@ impl Call<'_> {
 
     async fn attempt<T>(
         &self,
+        choice: Choice<'_>,
         attempt: Attempt,
         context: Option<&Context>,
         read: &impl Fn(Reply) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let Upstream { base, policy, trust } = self.upstream;
+        let Upstream { base, policy, .. } = self.upstream;
         let mut headers = self.headers.clone();
-        let span =
-            context.map(|context| context.begin_attempt(policy.name(), attempt, &mut headers));
+        let span = context.map(|context| context.begin_attempt(policy.name(), attempt));
         let mut span = span.unwrap_or_default();
+        if let Some(context) = context {
+            context.write_fields(&span, attempt, |name, value| {
+                let value =
+                    HeaderValue::from_bytes(value).expect("a field that was read or made here");
+                headers.insert(HeaderName::from_static(name), value);
+            });
+        }
         let origin = &base.url()[..url::Position::BeforePath];
         let uri = Uri::try_from([origin, &base.target(self.path, &self.query)].concat());
         let request = Request {
@@ -151,7 +172,7 @@ impl Call<'_> {
             uri: uri.map_err(|error| Fault::BadRequest(error.to_string()))?,
             headers,
             body: self.body.as_ref().map_err(Fault::clone)?.as_ref(),
-            trust,
+            choice,
             idempotent: self.idempotent,
             largest_reply: LARGEST_REPLY,
         };

@@ -111,7 +111,12 @@ impl CircuitBreaker {
 
     /// Like [`try_acquire`](Self::try_acquire), for a permit that borrows nothing.
     pub fn try_acquire_owned(&self) -> Result<Permit, Rejected> {
-        Self::acquire(self.clone())
+        self.clone().into_permit()
+    }
+
+    /// Like [`try_acquire_owned`](Self::try_acquire_owned), for a handle that is not needed again.
+    pub fn into_permit(self) -> Result<Permit, Rejected> {
+        Self::acquire(self)
     }
 
     /// Runs `call` if the breaker allows it, and records how it ended.

@@ -104,7 +104,7 @@ impl<'a> Call<'a> {
                         }
                     };
                 futures[slot].set(None);
-                let Some(ended) = running[slot].take() else { continue };
+                let Some(mut ended) = running[slot].take() else { continue };
                 let error = match result {
                     Some(Ok(value)) => {
                         if let Some(hedge) = hedge {
@@ -121,6 +121,9 @@ impl<'a> Call<'a> {
                         return Ok(value);
                     }
                     Some(Err(error)) => {
+                        if attempts.redirects(error.classify()) {
+                            ended.permit = None;
+                        }
                         attempts.settle(ended, Ending::Failed(&error));
                         // The caller's own fault is an answer, and the rival would only repeat it.
                         if error.classify() == Failure::Neutral {
@@ -145,8 +148,12 @@ impl<'a> Call<'a> {
                 }
             };
 
-            rounds += 1;
             now = Instant::now();
+            if attempts.redirects(error.classify()) && !deadline.passed_by(now) {
+                last_error = Some(error);
+                continue;
+            }
+            rounds += 1;
             let Some(wait) = attempts.wait_before_retry(error.classify(), rounds, now) else {
                 return Err(error);
             };
@@ -221,6 +228,15 @@ impl<'a, S, C> Attempts<'a, S, C> {
             adaptive.completed();
         }
         self.targets.settle(attempt.lease, ending);
+    }
+
+    /// An attempt that reached nobody put no load on the callee. While another target remains, it
+    /// spends neither an attempt nor the budget, and the policy's own breaker does not hear of it.
+    fn redirects<E>(&self, failure: Failure) -> bool
+    where
+        S: Targets<E>,
+    {
+        failure == Failure::Unsent && self.targets.has_untried()
     }
 
     /// `None` if there is to be no retry.

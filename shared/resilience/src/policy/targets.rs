@@ -16,7 +16,8 @@ pub trait Targets<E> {
     fn settle(&mut self, lease: Self::Lease, ending: Ending<'_, E>);
 
     /// Whether the next attempt would go somewhere new. It then need not wait for a backoff, or
-    /// for a pause that the last target asked for.
+    /// for a pause that the last target asked for; and after
+    /// [`Failure::Unsent`](crate::Failure::Unsent) it is free. This must turn false in the end.
     fn has_untried(&self) -> bool {
         false
     }

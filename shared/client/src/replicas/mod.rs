@@ -1,0 +1,194 @@
+//! The replicas of an upstream: one for each address of each of its servers.
+
+mod balancer;
+mod health;
+mod load;
+mod replica;
+mod settings;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+pub(crate) use balancer::{Balancer, Choice, Harm, Harmful};
+use futures_util::future::join_all;
+pub use health::HealthCheck;
+pub use replica::Replica;
+use resilience::{Deadline, InvalidSetting, SingleFlight};
+pub use settings::{ReplicaSettings, Resolver};
+
+use crate::BaseUrl;
+use crate::wire::Endpoint;
+
+const MOST_REPLICAS_PER_NAME: usize = 256;
+const LOOKUP_LIMIT: Duration = Duration::from_secs(30);
+/// How long a call waits for a name with no known address, and for one with old addresses.
+const WAIT_FOR_FIRST: Duration = Duration::from_secs(2);
+const WAIT_FOR_NEWER: Duration = Duration::from_millis(100);
+/// The least pause between lookups, in seconds, when a name is unknown or a replica unreachable.
+const SOONEST: f64 = 0.5;
+
+type List = Arc<Vec<Arc<Replica>>>;
+
+/// A set of replicas that is never empty: a name with no address is one that cannot be reached.
+#[derive(Clone, Debug)]
+pub struct Replicas(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    name: String,
+    servers: Vec<BaseUrl>,
+    settings: ReplicaSettings,
+    list: ArcSwap<Vec<Arc<Replica>>>,
+    has_names: bool,
+    looked_up: load::Seconds,
+    lookup: SingleFlight<(), ()>,
+}
+
+impl Replicas {
+    /// Names are looked up on first use. A replica that `earlier` has too keeps its health, its
+    /// breakers and its connections, unless the settings for those have changed.
+    pub fn new(
+        name: &str,
+        servers: &[BaseUrl],
+        settings: ReplicaSettings,
+        earlier: Option<&Self>,
+    ) -> Result<Self, InvalidSetting> {
+        if servers.is_empty() {
+            return Err(InvalidSetting {
+                setting: "servers",
+                must_be: "a list of at least one URL",
+            });
+        }
+        settings.breaker.as_ref().map_or(Ok(()), resilience::Breaker::validate)?;
+        let earlier = earlier.filter(|earlier| settings.fits(earlier.settings())).map(Self::list);
+        Ok(Self::assemble(name, servers, settings, &earlier.unwrap_or_default()))
+    }
+
+    pub(crate) fn of(server: &BaseUrl, name: &str, settings: ReplicaSettings) -> Self {
+        Self::assemble(name, std::slice::from_ref(server), settings, &[])
+    }
+
+    fn assemble(
+        name: &str,
+        servers: &[BaseUrl],
+        settings: ReplicaSettings,
+        earlier: &[Arc<Replica>],
+    ) -> Self {
+        let shared = Shared {
+            name: name.to_owned(),
+            servers: servers.to_vec(),
+            settings,
+            list: ArcSwap::default(),
+            has_names: servers.iter().any(|server| server.literal_address().is_err()),
+            looked_up: load::Seconds::default(),
+            lookup: SingleFlight::new(LOOKUP_LIMIT),
+        };
+        shared.looked_up.set(f64::NEG_INFINITY);
+        shared.publish(
+            servers.iter().map(|server| server.literal_address().into_iter().collect()),
+            earlier,
+        );
+        Self(Arc::new(shared))
+    }
+
+    /// The replicas as last looked up.
+    pub fn list(&self) -> List {
+        self.0.list.load_full()
+    }
+
+    pub(crate) fn settings(&self) -> &ReplicaSettings {
+        &self.0.settings
+    }
+
+    /// The replicas for a call. An ageing list is renewed in the background; a call waits, briefly,
+    /// only if the list is much too old or has shown itself wrong.
+    pub(crate) async fn current(&self, deadline: Deadline) -> List {
+        let list = self.list();
+        if !self.0.has_names {
+            return list;
+        }
+        let (age, refresh) =
+            (load::now() - self.0.looked_up.get(), self.0.settings.refresh.as_secs_f64());
+        let unknown = list.iter().all(|replica| replica.endpoint().addresses().is_empty());
+        let wrong = unknown || list.iter().all(|replica| replica.is_unreachable());
+        if age < if wrong { SOONEST.min(refresh) } else { refresh } {
+            return list;
+        }
+        let shared = self.0.clone();
+        let lookup = self.0.lookup.run((), || shared.look_up());
+        if wrong || age > 2.0 * refresh {
+            let _ = Box::pin(
+                deadline.within(if unknown { WAIT_FOR_FIRST } else { WAIT_FOR_NEWER }).run(lookup),
+            )
+            .await;
+        }
+        self.list()
+    }
+
+    pub(crate) fn balancer<'a>(
+        &'a self,
+        replicas: &'a [Arc<Replica>],
+        scope: Option<&'a str>,
+    ) -> Balancer<'a> {
+        Balancer { replicas, settings: self.settings(), scope, tried: Vec::new() }
+    }
+}
+
+impl Shared {
+    async fn look_up(self: Arc<Self>) {
+        // Calls that have addresses stop waiting for a slow resolver once it has been asked.
+        if self.looked_up.get().is_finite() {
+            self.looked_up.set(load::now());
+        }
+        let addresses = self.servers.iter().cloned().map(|server| {
+            let resolver = self.settings.resolver.clone();
+            tokio::task::spawn_blocking(move || match server.literal_address() {
+                Ok(address) => vec![address],
+                Err((host, port)) => resolver(host, port).unwrap_or_default(),
+            })
+        });
+        let addresses = join_all(addresses).await;
+        self.publish(addresses.into_iter().map(Result::unwrap_or_default), &self.list.load());
+        self.looked_up.set(load::now());
+    }
+
+    /// A server with no `addresses` keeps the replicas that it had: the resolver may be what failed.
+    fn publish(&self, addresses: impl Iterator<Item = Vec<SocketAddr>>, earlier: &[Arc<Replica>]) {
+        let mut list = Vec::new();
+        for (server, addresses) in self.servers.iter().zip(addresses) {
+            let known = || earlier.iter().filter(|replica| replica.endpoint().url() == server);
+            if addresses.is_empty() && known().next().is_some() {
+                list.extend(known().cloned());
+                continue;
+            }
+            list.extend(hosts(addresses).into_iter().map(|addresses| {
+                known()
+                    .find(|replica| replica.endpoint().addresses().first() == addresses.first())
+                    .cloned()
+                    .unwrap_or_else(|| {
+                        let endpoint =
+                            Endpoint::new(server.clone(), addresses, self.settings.trust.clone());
+                        Arc::new(Replica::new(&self.name, endpoint, &self.settings))
+                    })
+            }));
+        }
+        self.list.store(Arc::new(list));
+    }
+}
+
+/// Groups a name's addresses by replica. A name with both families, such as `localhost`, has a
+/// replica for each IPv4 address, which falls back on an IPv6 one.
+fn hosts(mut addresses: Vec<SocketAddr>) -> Vec<Vec<SocketAddr>> {
+    addresses.sort();
+    addresses.dedup();
+    let (first, second) = match addresses.split_at(addresses.partition_point(SocketAddr::is_ipv4)) {
+        ([], []) => return vec![Vec::new()],
+        ([], v6) => (v6, &[][..]),
+        both => both,
+    };
+    let mut fallbacks = second.iter().cycle();
+    let host = |address| std::iter::once(address).chain(fallbacks.next()).copied().collect();
+    first.iter().take(MOST_REPLICAS_PER_NAME).map(host).collect()
+}

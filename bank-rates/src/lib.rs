@@ -19,6 +19,8 @@ use utoipa::OpenApi;
 #[serde(default)]
 struct Settings {
     source: Option<String>,
+    #[serde(deserialize_with = "chassis::settings::flag")]
+    required: bool,
     #[serde(with = "humantime_serde")]
     refresh: Duration,
     #[serde(with = "humantime_serde")]
@@ -29,6 +31,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             source: None,
+            required: false,
             refresh: Duration::from_mins(5),
             max_age: Duration::from_hours(7 * 24),
         }
@@ -41,7 +44,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
 
 pub async fn start(env: Env) -> Result<Running, StartError> {
     let service = Service::new("bank-rates", 5056, &env)?;
-    let Settings { source, refresh, max_age } = env.section("RATES_")?;
+    let Settings { source, required, refresh, max_age } = env.section("RATES_")?;
     if refresh.is_zero() {
         return Err(SettingsError::new("RATES_REFRESH", "must be longer than zero").into());
     }
@@ -49,6 +52,11 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
         Some(source) => {
             let latest = source::Source::new(&source)?.follow(refresh).await?;
             Rates::Table { latest, max_age }
+        }
+        None if required => {
+            return Err(
+                SettingsError::new("RATES_SOURCE", "must be set, as RATES_REQUIRED is").into()
+            );
         }
         None => {
             log::warn!(

@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, Column, ConnectOptions, Executor, PgConnection, SqlSafeStr, SqliteConnection,
-    Statement,
+    Statement, TypeInfo,
     sqlite::{SqliteJournalMode, SqliteSynchronous},
 };
 
@@ -39,10 +39,11 @@ impl Connection {
     pub(crate) async fn open(address: &Address, limits: &Limits) -> Result<Self, Error> {
         match &address.0 {
             Target::Sqlite(options) => {
-                let options = (**options).clone().disable_statement_logging();
+                let mut options = (**options).clone().disable_statement_logging();
+                if limits.create {
+                    options = options.create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+                }
                 let options = options
-                    .create_if_missing(limits.create)
-                    .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
                     .busy_timeout(limits.lock_wait)
                     .row_buffer_size(1024)
@@ -130,11 +131,12 @@ impl Connection {
         self.for_each(sql, arguments, |_| Ok(())).await
     }
 
-    /// The names of the columns that a query would give, without running it.
-    pub async fn column_names(&mut self, sql: &str) -> Result<Vec<String>, Error> {
+    /// The name and type of each column that a query would give, without running it.
+    pub async fn describe(&mut self, sql: &str) -> Result<Vec<(String, String)>, Error> {
         on_either!(self, |driver, _| {
             let statement = driver.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
-            Ok(statement.columns().iter().map(|column| column.name().to_owned()).collect())
+            let columns = statement.columns().iter();
+            Ok(columns.map(|it| (it.name().into(), it.type_info().name().into())).collect())
         })
     }
 

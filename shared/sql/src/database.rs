@@ -21,7 +21,7 @@ pub struct Limits {
     pub idle_in_transaction: Duration,
     /// SQLite's page cache, per connection.
     pub sqlite_cache_kib: u32,
-    /// Whether a missing SQLite file is created.
+    /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
     /// Whether PostgreSQL may prefer a table scan to an index. It keeps a prepared statement's
     /// plan, so a scan chosen while a table was small would stay as the table grows.

@@ -1,1 +1,25 @@
 //! A load and batch runner.
+//!
+//! [`run`] makes a request for each row of a table and stores each result, through crashes and
+//! outages. [`load`] offers load and measures it. Both send through one HTTP engine that never
+//! resends by itself, so their counts are exact.
+//!
+//! To use your own source, request builder, response mapper or sink, see [`run::Runner`] and
+//! `examples/custom_parts.rs`.
+#![warn(missing_docs)]
+
+mod cli;
+mod config;
+mod http;
+pub mod load;
+pub mod run;
+pub mod store;
+mod template;
+mod value;
+
+pub use actix_http::Method;
+pub use cli::main;
+pub use client::BaseUrl;
+pub use config::Config;
+pub use http::{FailureKind, Request, Response};
+pub use value::{Column, Kind, Row, Value};

@@ -12,11 +12,7 @@ pub struct ClickHouse {
 
 impl ClickHouse {
     pub fn start() -> Self {
-        Self::start_on(free_port())
-    }
-
-    pub fn start_on(port: u16) -> Self {
-        let folder = tempdir().expect("a folder");
+        let (port, folder) = (free_port(), tempdir().expect("a folder"));
         let config = format!(
             "<yandex>
                <logger><level>warning</level><console>1</console></logger>

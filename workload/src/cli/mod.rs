@@ -1,0 +1,65 @@
+//! The `workload` command.
+
+mod load;
+mod run;
+
+use std::{error::Error, ffi::OsString, process::ExitCode};
+
+use clap::{CommandFactory, Parser};
+
+type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+/// A load and batch runner. A long flag takes one dash or two.
+#[derive(Parser)]
+#[command(name = "workload", version)]
+enum Command {
+    /// Makes a request for each row of a table, and stores each result
+    Run(run::Run),
+    /// Load-tests a URL
+    Bench(load::Bench),
+    /// Load-tests the tax service with random salaries and years
+    Tax(load::Tax),
+}
+
+/// Runs the command that `args` name.
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    let command = Command::parse_from(with_two_dashes(args));
+    raise_descriptor_limit();
+    let outcome = actix_rt::System::new().block_on(async {
+        match command {
+            Command::Run(run) => run.execute().await,
+            Command::Bench(bench) => bench.execute().await,
+            Command::Tax(tax) => tax.execute().await,
+        }
+    });
+    chassis::logs::flush();
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Turns `-host` into `--host`, which clap would read as `-h -o -s -t`.
+fn with_two_dashes(args: Vec<OsString>) -> Vec<OsString> {
+    let command = Command::command();
+    let flags = command.get_subcommands().flat_map(clap::Command::get_arguments);
+    let names: Vec<_> = flags.filter_map(clap::Arg::get_long).chain(["help", "version"]).collect();
+    let doubled = |arg: &OsString| {
+        let flag = arg.to_str()?.strip_prefix('-')?;
+        names.contains(&flag.split('=').next()?).then(|| format!("--{flag}").into())
+    };
+    args.into_iter().map(|arg| doubled(&arg).unwrap_or(arg)).collect()
+}
+
+/// The usual soft limit, 256 or 1,024, is too few for a connection a worker.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
+            // macOS refuses its own hard limit. If both fail, connections report the shortage.
+            _ = setrlimit(RLIMIT_NOFILE, hard, hard)
+                .or_else(|_| setrlimit(RLIMIT_NOFILE, soft.max(10_240), hard));
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Every setting as text under its dotted key, with the environment over the file.
+//!
+//! Scalars stay text until a typed read, so a quoted port and a password of digits both survive.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Display},
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
+
+use chassis::{Env, SettingsError, settings};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+
+const SECTIONS: [&str; 13] = [
+    "api",
+    "provider",
+    "provider.source",
+    "provider.source.credentials",
+    "provider.continuous_mode",
+    "fetcher",
+    "fetcher.circuit_breaker",
+    "writer",
+    "writer.sink",
+    "writer.sink.credentials",
+    "writer.correction",
+    "log",
+    "shutdown",
+];
+const MAPS: [&str; 2] = ["api.headers", "api.extra_params"];
+
+/// Keys, or their beginnings, whose variables are not simply the key in capitals.
+const SHORTER_NAMES: [(&str, &str); 9] = [
+    ("mode", "run_mode"),
+    ("api.api_timeout", "api_timeout"),
+    ("provider.continuous_mode.", "continuous_"),
+    ("fetcher.min_fetcher_workers", "fetcher_min_workers"),
+    ("fetcher.max_fetcher_workers", "fetcher_max_workers"),
+    ("fetcher.circuit_breaker.", "cb_"),
+    ("writer.correction.enable_errors_correction", "correction_enable_errors"),
+    ("writer.correction.enable_timeouts_correction", "correction_enable_timeouts"),
+    ("writer.correction.", "correction_"),
+];
+/// Keeps sums of instants and periods far from overflow.
+const LONGEST: Duration = Duration::from_hours(10 * 365 * 24);
+
+pub(super) fn variable(key: &str) -> String {
+    let shorter = SHORTER_NAMES
+        .iter()
+        .find_map(|(start, name)| Some([name, key.strip_prefix(start)?].concat()));
+    shorter.as_deref().unwrap_or(key).replace('.', "_").to_uppercase()
+}
+
+type Written = BTreeMap<String, Option<String>>;
+
+pub(super) struct Keys<'a> {
+    /// What the file holds and nothing has read yet.
+    unread: Written,
+    file: Option<&'a Path>,
+    env: &'a Env,
+}
+
+impl<'a> Keys<'a> {
+    pub(super) fn load(file: Option<&'a Path>, env: &'a Env) -> Result<Self, SettingsError> {
+        let mut unread = Written::new();
+        if let Some(file) = file {
+            flatten(&settings::read_text(file)?, "", &mut unread)
+                .map_err(|why| SettingsError::new(file.display(), why))?;
+        }
+        Ok(Self { unread, file, env })
+    }
+
+    /// Blames the variable if it is set, and otherwise the key.
+    pub(super) fn error(&self, key: &str, reason: impl Display) -> SettingsError {
+        let variable = variable(key);
+        match self.file.filter(|_| self.env.get(&variable).is_none()) {
+            Some(file) => SettingsError::new(format!("{}: {key}", file.display()), reason),
+            None => SettingsError::new(variable, reason),
+        }
+    }
+
+    pub(super) fn text(&mut self, key: &str) -> Option<String> {
+        let written = self.unread.remove(key).flatten().filter(|text| !text.is_empty());
+        self.env.get(&variable(key)).map(Into::into).or(written)
+    }
+
+    pub(super) fn optional<T: FromStr<Err: Display>>(
+        &mut self,
+        key: &str,
+    ) -> Result<Option<T>, SettingsError> {
+        let parse = |text: String| text.trim().parse().map_err(|why| format!("`{text}`: {why}"));
+        self.text(key).map(parse).transpose().map_err(|why| self.error(key, why))
+    }
+
+    pub(super) fn get<T: FromStr<Err: Display>>(
+        &mut self,
+        key: &str,
+        default: T,
+    ) -> Result<T, SettingsError> {
+        Ok(self.optional(key)?.unwrap_or(default))
+    }
+
+    /// One of `choices`, in any letter case; the first unless given.
+    pub(super) fn choice<T: Copy>(
+        &mut self,
+        key: &str,
+        choices: &[(&str, T)],
+    ) -> Result<T, SettingsError> {
+        let Some(text) = self.text(key) else { return Ok(choices[0].1) };
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            self.error(key, format!("`{text}` is not one of {}", names.join(", ")))
+        })
+    }
+
+    pub(super) fn flag(&mut self, key: &str, default: bool) -> Result<bool, SettingsError> {
+        let mut choices = [("true", true), ("false", false), ("1", true), ("0", false)];
+        choices.swap(0, usize::from(!default));
+        self.choice(key, &choices)
+    }
+
+    pub(super) fn duration(
+        &mut self,
+        key: &str,
+        default: Duration,
+    ) -> Result<Duration, SettingsError> {
+        let duration = *self.get::<humantime::Duration>(key, default.into())?;
+        if duration > LONGEST {
+            Err(self.error(key, "must be at most ten years"))
+        } else {
+            Ok(duration)
+        }
+    }
+
+    /// A duration that cannot be zero.
+    pub(super) fn period(
+        &mut self,
+        key: &str,
+        default: Duration,
+    ) -> Result<Duration, SettingsError> {
+        let period = self.duration(key, default)?;
+        if period.is_zero() { Err(self.error(key, "must be longer than zero")) } else { Ok(period) }
+    }
+
+    /// A path in the file is relative to the file, and one in the environment to the working folder.
+    pub(super) fn path(&mut self, key: &str) -> Option<PathBuf> {
+        let file = self.file.filter(|_| self.env.get(&variable(key)).is_none());
+        Some(file.and_then(Path::parent).unwrap_or(Path::new("")).join(self.text(key)?))
+    }
+
+    /// The text of the file that `key` names.
+    pub(super) fn file_text(&mut self, key: &str) -> Result<Option<String>, SettingsError> {
+        let text = self.path(key).map(|path| settings::read_text(&path));
+        text.transpose().map_err(|why| self.error(key, why))
+    }
+
+    /// A variable, written like `{a: 1, b: 2}`, replaces the file's whole map.
+    pub(super) fn map(&mut self, key: &str) -> Result<Vec<(String, String)>, SettingsError> {
+        let prefix = format!("{key}.");
+        let mut entries: Written =
+            self.unread.extract_if(.., |key, _| key.starts_with(&prefix)).collect();
+        if let Some(text) = self.env.get(&variable(key)) {
+            entries.clear();
+            // The parser would quote the value, which may be a token.
+            flatten(text, key, &mut entries)
+                .map_err(|_| self.error(key, "expected a map such as {a: 1, b: 2}"))?;
+        }
+        let entries = entries.into_iter();
+        Ok(entries
+            .map(|(key, value)| (key[prefix.len()..].into(), value.unwrap_or_default()))
+            .collect())
+    }
+
+    /// Refuses a key that nothing has read.
+    pub(super) fn finish(&self) -> Result<(), SettingsError> {
+        let file = self.file.unwrap_or(Path::new("")).display();
+        self.unread
+            .keys()
+            .next()
+            .map_or(Ok(()), |key| Err(SettingsError::new(file, format!("unknown key `{key}`"))))
+    }
+}
+
+fn flatten(yaml: &str, path: &str, into: &mut Written) -> Result<(), yaml_serde::Error> {
+    Section { path, into }.deserialize(yaml_serde::Deserializer::from_str(yaml))
+}
+
+struct Section<'a> {
+    path: &'a str,
+    into: &'a mut Written,
+}
+
+impl<'de> DeserializeSeed<'de> for Section<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_option(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Section<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("keys with values")
+    }
+
+    fn visit_none<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            let path = if self.path.is_empty() { name } else { format!("{}.{name}", self.path) };
+            if SECTIONS.contains(&&*path) || MAPS.contains(&&*path) {
+                map.next_value_seed(Section { path: &path, into: self.into })?;
+                continue;
+            }
+            let value = map.next_value().map_err(|_| {
+                de::Error::custom(format!(
+                    "`{path}` is not a section; a value that starts with {{ or [ needs quotes"
+                ))
+            })?;
+            if self.into.insert(path.clone(), value).is_some() {
+                return Err(de::Error::custom(format!("`{path}` is set twice")));
+            }
+        }
+        Ok(())
+    }
+}

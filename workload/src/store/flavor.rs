@@ -1,0 +1,170 @@
+//! What the three databases spell differently. Nothing here does I/O.
+
+use jiff::Timestamp;
+
+use crate::{Kind, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flavor {
+    Sqlite,
+    Postgres,
+    ClickHouse,
+}
+
+/// A column as its database describes it.
+#[derive(Clone, Debug)]
+pub(super) struct Described {
+    pub name: String,
+    pub type_name: String,
+}
+
+impl Flavor {
+    fn pick<T>(self, [sqlite, postgres, clickhouse]: [T; 3]) -> T {
+        match self {
+            Self::Sqlite => sqlite,
+            Self::Postgres => postgres,
+            Self::ClickHouse => clickhouse,
+        }
+    }
+
+    pub(super) fn quote(self, name: &str) -> String {
+        match self {
+            // In double quotes, SQLite would read a misspelt name as a string.
+            Self::Sqlite => format!("`{}`", name.replace('`', "``")),
+            Self::Postgres => format!("\"{}\"", name.replace('"', "\"\"")),
+            Self::ClickHouse => format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`")),
+        }
+    }
+
+    /// A table's name, perhaps after its schema and a dot.
+    pub(super) fn table(self, name: &str) -> String {
+        name.split('.').map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
+    }
+
+    /// None where the type does not say, as for an expression in SQLite.
+    pub(super) fn kind(self, type_name: &str) -> Option<Kind> {
+        Some(match bare_type(type_name).to_ascii_uppercase().as_str() {
+            "NULL" | "NUMERIC" | "BLOB" if self == Self::Sqlite => return None,
+            "BOOLEAN" if self == Self::Sqlite => Kind::Integer,
+            "UINT64" => Kind::Unsigned,
+            "INTEGER" | "INT2" | "INT4" | "INT8" | "INT16" | "INT32" | "INT64" => Kind::Integer,
+            "UINT8" | "UINT16" | "UINT32" => Kind::Integer,
+            "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT32" | "FLOAT64" => Kind::Real,
+            "BOOL" => Kind::Boolean,
+            name if name == "NUMERIC" || name.starts_with("DECIMAL") => Kind::Decimal,
+            _ => Kind::Text,
+        })
+    }
+
+    /// The type of an input column in a new result table.
+    pub(super) fn input_type(self, kind: Kind) -> &'static str {
+        self.pick(match kind {
+            Kind::Integer => ["INTEGER", "BIGINT", "Nullable(Int64)"],
+            // With no type, SQLite keeps digits that it could not hold as a number.
+            Kind::Unsigned => ["", "NUMERIC", "Nullable(UInt64)"],
+            Kind::Decimal => ["", "NUMERIC", "Nullable(String)"],
+            Kind::Real => ["REAL", "FLOAT8", "Nullable(Float64)"],
+            Kind::Boolean => ["INTEGER", "BOOLEAN", "Nullable(UInt8)"],
+            Kind::Text => ["TEXT", "TEXT", "Nullable(String)"],
+        })
+    }
+
+    /// In a table that the user has filled, `shared` with rows that are no results.
+    pub(super) fn result_type(self, column: &str, shared: bool) -> String {
+        let base = self.pick(match column {
+            "status" | "attempts" | "elapsed_ms" => ["INTEGER", "BIGINT", "UInt32"],
+            "ts" | "corr_ts" => ["TEXT", "TIMESTAMPTZ", "DateTime"],
+            _ => ["TEXT", "TEXT", "String"],
+        });
+        let nullable = self == Self::ClickHouse && (shared || ["body", "error"].contains(&column));
+        if nullable { format!("Nullable({base})") } else { base.into() }
+    }
+
+    /// What follows the columns in `CREATE TABLE`. ClickHouse merges rows that share `key`.
+    pub(super) fn engine(self, key: &str) -> String {
+        self.pick([
+            String::new(),
+            String::new(),
+            format!("ENGINE = ReplacingMergeTree ORDER BY {key}"),
+        ])
+    }
+
+    /// A time as this database's time columns take it. It is UTC.
+    pub(super) fn time(self, time: Timestamp) -> Value {
+        match self {
+            Self::ClickHouse => Value::Integer(time.as_second().clamp(0, u32::MAX.into())),
+            _ => {
+                let mut text = format!("{time:.3}");
+                text.replace_range(10..11, " ");
+                text.pop();
+                Value::Text(text)
+            }
+        }
+    }
+
+    /// A time expression as Unix milliseconds. SQLite's may be text in any ISO form, or a number.
+    pub(super) fn milliseconds(self, time: &str) -> String {
+        match self {
+            Self::Sqlite => {
+                format!("CAST(round(unixepoch({time}, 'auto', 'subsec') * 1000) AS INTEGER)")
+            }
+            Self::Postgres => format!("CAST(extract(epoch FROM {time}) * 1000 AS BIGINT)"),
+            Self::ClickHouse => format!("(toInt64(toUInt32({time})) * 1000)"),
+        }
+    }
+
+    /// A value below every key of this type, for the first `:after` of a `select.sql`.
+    pub(super) fn lowest(self, type_name: &str, kind: Kind) -> Value {
+        match (kind, bare_type(type_name).to_ascii_uppercase().as_str()) {
+            (Kind::Text, "UUID") => "00000000-0000-0000-0000-000000000000".into(),
+            (Kind::Text, "DATE" | "TIMESTAMP" | "TIMESTAMPTZ") if self == Self::Postgres => {
+                "-infinity".into()
+            }
+            (Kind::Text, "DATE") if self == Self::ClickHouse => "1970-01-01".into(),
+            (Kind::Text, "DATETIME") if self == Self::ClickHouse => "0000000000".into(),
+            (Kind::Text, _) => "".into(),
+            (Kind::Unsigned, _) => Value::Integer(-1),
+            _ => Value::Integer(i64::MIN + 1),
+        }
+    }
+
+    /// The rows of `table` that meet `filter`, by key. In continuous mode, each due key's newest.
+    pub(super) fn select(
+        self,
+        table: &str,
+        key: &str,
+        inputs: &str,
+        filter: &str,
+        continuous: bool,
+    ) -> String {
+        let (from, paged) =
+            (format!("FROM {table} WHERE {filter}"), format!("ORDER BY {key} LIMIT :limit"));
+        if !continuous {
+            return format!("SELECT {inputs} {from} {paged}");
+        }
+        let [newest, stale] = ["corr_ts", ":stale_before"].map(|time| self.milliseconds(time));
+        let each_key = match self {
+            // The other columns come from the row that holds the maximum.
+            Self::Sqlite => format!(
+                "SELECT {inputs}, corr_ts, max({newest}) {from} GROUP BY {key} ORDER BY {key}"
+            ),
+            Self::Postgres => format!(
+                "SELECT DISTINCT ON ({key}) {inputs}, corr_ts {from} ORDER BY {key}, corr_ts DESC NULLS LAST"
+            ),
+            Self::ClickHouse => format!(
+                "SELECT {inputs}, corr_ts {from} ORDER BY {key}, corr_ts DESC NULLS LAST LIMIT 1 BY {key}"
+            ),
+        };
+        format!(
+            "SELECT {inputs}, corr_ts FROM ({each_key}) AS newest WHERE coalesce({newest} < {stale}, 1 = 1) {paged}"
+        )
+    }
+}
+
+/// A ClickHouse type without the wrappers that do not change its values.
+pub(super) fn bare_type(name: &str) -> &str {
+    let inner = ["LowCardinality(", "Nullable("]
+        .iter()
+        .find_map(|wrapper| name.strip_prefix(wrapper)?.strip_suffix(')'));
+    inner.map_or(name, bare_type)
+}

@@ -1,0 +1,233 @@
+use std::cell::{Cell, RefCell};
+
+use jiff::Timestamp;
+
+use super::{
+    Location,
+    backend::{Backend, Parameter, Query},
+    flavor::{Described, Flavor},
+    statement::Statement,
+};
+use crate::{
+    Column, Kind, Row, Value,
+    run::{Options, Page, Source, StoreError, is_result_column},
+};
+
+/// A page of wide rows is cut short here.
+const PAGE_BYTES: usize = 16 << 20;
+const PARAMETERS: [&str; 3] = ["after", "limit", "stale_before"];
+
+/// Where rows come from. One of `table` and `sql` is enough.
+pub struct SourceSettings {
+    /// The database.
+    pub location: Location,
+    /// Read whole, unless there is `sql`.
+    pub table: Option<String>,
+    /// A query that takes `:after`, `:limit` and `:stale_before`.
+    pub sql: Option<String>,
+}
+
+/// A table or a query, paged by its key.
+pub struct TableSource {
+    backend: Backend,
+    settings: SourceSettings,
+    key_column: String,
+    continuous: bool,
+    plan: Option<Plan>,
+    /// The most rows that have been seen to fit a page.
+    fitting_rows: usize,
+}
+
+struct Plan {
+    first: Statement,
+    next: Statement,
+    outputs: Vec<(String, Kind)>,
+    key_type: String,
+    lowest_key: Value,
+}
+
+impl TableSource {
+    /// Follows the key column and the mode in `options`. Nothing connects until the run starts.
+    pub fn new(settings: SourceSettings, options: &Options) -> Self {
+        let (key_column, continuous) = (options.key_column.clone(), options.continuous.is_some());
+        let backend = Backend::new(&settings.location, false);
+        Self { backend, settings, key_column, continuous, plan: None, fitting_rows: usize::MAX }
+    }
+
+    fn own_statement(&self) -> Result<Option<Statement>, StoreError> {
+        let Some(sql) = &self.settings.sql else { return Ok(None) };
+        let statement = Statement::parse(sql, self.backend.flavor());
+        let is = |name: &str, known: &str| name.eq_ignore_ascii_case(known);
+        if let Some(name) =
+            statement.names().find(|name| !PARAMETERS.iter().any(|known| is(name, known)))
+        {
+            return Err(StoreError::Fatal(format!(
+                "select.sql gets :after, :limit and :stale_before, not :{name}"
+            )));
+        } else if !statement.names().any(|name| is(name, "after")) {
+            let usual = format!("WHERE {0} > :after ORDER BY {0} LIMIT :limit", self.key_column);
+            return Err(StoreError::Fatal(format!("select.sql must page its rows, as in {usual}")));
+        }
+        Ok(Some(statement))
+    }
+
+    /// SQLite does not know the type of an expression, so its first values decide.
+    async fn kind(&self, column: &Described, rows: &Statement) -> Result<Kind, StoreError> {
+        let flavor = self.backend.flavor();
+        if let Some(kind) = flavor.kind(&column.type_name) {
+            return Ok(kind);
+        }
+        let lowest = (i64::MIN + 1).to_string();
+        let rows = rows.render(|name| {
+            if name.eq_ignore_ascii_case("limit") { "1000".into() } else { lowest.clone() }
+        });
+        let sql = format!(
+            "SELECT typeof({}) AS found FROM ({rows}) LIMIT 1000",
+            flavor.quote(&column.name)
+        );
+        let types = self.backend.texts(&sql, &[]).await?;
+        let only = |allowed: &[&str]| {
+            types.iter().any(|it| it != "null") && types.iter().all(|it| allowed.contains(&&**it))
+        };
+        let kinds =
+            [(Kind::Integer, &["null", "integer"][..]), (Kind::Real, &["null", "integer", "real"])];
+        Ok(kinds
+            .into_iter()
+            .find(|(_, allowed)| only(allowed))
+            .map_or(Kind::Text, |(kind, _)| kind))
+    }
+
+    /// `key > :after` never shows a NULL, nor on a first page of `select.sql` the lowest value.
+    async fn refuse_hidden_keys(&self, key: &str, plan: &Plan) -> Result<(), StoreError> {
+        let Some(table) = &self.settings.table else { return Ok(()) };
+        let (flavor, own) = (self.backend.flavor(), self.settings.sql.is_some());
+        let lowest = [Parameter {
+            name: "lowest",
+            value: plan.lowest_key.clone(),
+            type_name: &plan.key_type,
+        }];
+        let checks = [
+            ("IS NULL", "is NULL in a row"),
+            ("= :lowest", "is empty in a row, which select.sql would skip"),
+        ];
+        for (condition, fault) in checks.into_iter().take(1 + usize::from(own)) {
+            let sql = format!(
+                "SELECT 1 AS found FROM {} WHERE {} {condition} LIMIT 1",
+                flavor.table(table),
+                flavor.quote(key)
+            );
+            match self.backend.texts(&sql, &lowest).await {
+                Ok(found) if !found.is_empty() => {
+                    return Err(StoreError::Fatal(format!("the key column `{key}` {fault}")));
+                }
+                // A query of one's own may compute its key, which the table then lacks.
+                Err(StoreError::Fatal(_) | StoreError::Refused(_)) if own => {}
+                other => drop(other?),
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan(&mut self) -> Result<Vec<Column>, StoreError> {
+        let flavor = self.backend.flavor();
+        let (own, table) = (
+            self.own_statement()?,
+            flavor.table(self.settings.table.as_deref().unwrap_or_default()),
+        );
+        let all = own
+            .clone()
+            .unwrap_or_else(|| Statement::parse(&format!("SELECT * FROM {table}"), flavor));
+        let unset = |name: &str| match (&*name.to_ascii_lowercase(), flavor) {
+            ("limit", _) => "1".into(),
+            ("stale_before", Flavor::Postgres | Flavor::ClickHouse) => "now()".into(),
+            _ => "NULL".into(),
+        };
+        let mut described = self.backend.describe(&all.render(unset)).await?;
+        if self.continuous {
+            if !described.iter().any(|column| column.name.eq_ignore_ascii_case("corr_ts")) {
+                return Err(StoreError::Fatal(
+                    "in continuous mode, rows must come with their newest corr_ts".into(),
+                ));
+            }
+            described.retain(|column| !is_result_column(&column.name));
+        }
+        let mut columns = Vec::new();
+        for column in &described {
+            columns.push(Column::new(&column.name, self.kind(column, &all).await?));
+        }
+        // The runner reports a missing key.
+        let Some(key) = Column::find(&columns, &self.key_column) else { return Ok(columns) };
+        let mut outputs: Vec<_> =
+            columns.iter().map(|column| (flavor.quote(&column.name), column.kind)).collect();
+        let inputs = outputs.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(", ");
+        let [first, next] =
+            ["1 = 1".into(), format!("{} > :after", outputs[key].0)].map(|filter| {
+                let generated =
+                    || flavor.select(&table, &outputs[key].0, &inputs, &filter, self.continuous);
+                own.clone().unwrap_or_else(|| Statement::parse(&generated(), flavor))
+            });
+        outputs.extend(self.continuous.then(|| (flavor.milliseconds("corr_ts"), Kind::Integer)));
+        let key_type = described.swap_remove(key).type_name;
+        let plan = Plan {
+            first,
+            next,
+            outputs,
+            lowest_key: flavor.lowest(&key_type, columns[key].kind),
+            key_type,
+        };
+        self.refuse_hidden_keys(&columns[key].name, &plan).await?;
+        self.plan = Some(plan);
+        Ok(columns)
+    }
+}
+
+impl Source for TableSource {
+    async fn columns(&mut self) -> Result<Vec<Column>, StoreError> {
+        self.plan().await.map_err(|error| error.at(&self.settings.location))
+    }
+
+    async fn page(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
+        let plan = self.plan.as_ref().ok_or(StoreError::Fatal("the source has no key".into()))?;
+        let flavor = self.backend.flavor();
+        let time_type = flavor.result_type("ts", false);
+        let parameters = &[
+            Parameter {
+                name: "after",
+                value: page.after.unwrap_or(&plan.lowest_key).clone(),
+                type_name: &plan.key_type,
+            },
+            Parameter {
+                name: "limit",
+                value: (page.limit.min(self.fitting_rows) as i64).into(),
+                type_name: "BIGINT",
+            },
+            Parameter {
+                name: "stale_before",
+                value: flavor.time(page.stale_before),
+                type_name: &time_type,
+            },
+        ];
+        let (rows, bytes) = (RefCell::new(Vec::new()), Cell::new(0));
+        let keep = |mut values: Vec<Value>| {
+            let corr_ts = match values.pop_if(|_| self.continuous) {
+                Some(Value::Integer(milliseconds)) => {
+                    Timestamp::from_millisecond(milliseconds).ok()
+                }
+                _ => None,
+            };
+            let (row, mut rows) = (Row { values, corr_ts }, rows.borrow_mut());
+            if bytes.get() < PAGE_BYTES || rows.len() < 2 {
+                bytes.update(|bytes| bytes + row.size());
+                rows.push(row);
+            }
+        };
+        let statement = if page.after.is_none() { &plan.first } else { &plan.next };
+        self.backend.query(Query { statement, parameters, outputs: &plan.outputs }, &keep).await?;
+        let rows = rows.take();
+        self.fitting_rows = PAGE_BYTES
+            .saturating_mul(rows.len())
+            .checked_div(bytes.get())
+            .map_or(self.fitting_rows, |rows| rows.max(2));
+        Ok(rows)
+    }
+}

@@ -1,0 +1,182 @@
+//! `workload bench` and `workload tax`.
+
+use std::{collections::HashSet, time::Duration};
+
+use serde_json::{Value, json};
+use testkit::{Answer, ClosedPort, Process, Signal, Upstream, tempdir};
+
+use crate::rig::{echo, workload};
+
+/// The exit status, and the JSON that is alone on standard output.
+fn report(arguments: &str) -> (i32, Value) {
+    let output = workload().args(arguments.split(' ')).args(["-o", "json"]).output().unwrap();
+    let report = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    (output.status.code().unwrap(), report)
+}
+
+fn number(report: &Value, pointer: &str) -> f64 {
+    report
+        .pointer(pointer)
+        .and_then(Value::as_f64)
+        .unwrap_or_else(|| panic!("{pointer} in {report}"))
+}
+
+#[test]
+fn each_request_has_its_own_number_and_random_values() {
+    let api = Upstream::start(echo);
+    let body = r#"{"id":"T{seq}","n":{random:5-6}}"#;
+    let (status, report) = report(&format!(
+        "bench {}/a/{{seq}} -n 101 -c 7 --threads 3 -H x-id:{{uuid}} -body {body}",
+        api.url()
+    ));
+    assert_eq!((status, &report["statusCodes"], api.calls()), (0, &json!({"200": 101}), 101));
+    assert!(api.connections() <= 7);
+    let seen = api.seen();
+    let targets: HashSet<_> = seen.iter().map(|seen| seen.target.clone()).collect();
+    assert_eq!(targets, (0..101).map(|sequence| format!("/a/{sequence}")).collect());
+    assert_eq!(seen.iter().map(|seen| seen.header("x-id")).collect::<HashSet<_>>().len(), 101);
+    for seen in &seen {
+        let expected = [5, 6].map(|n| format!(r#"{{"id":"T{}","n":{n}}}"#, &seen.target[3..]));
+        assert!(seen.method == "POST" && expected.contains(&seen.text()));
+    }
+}
+
+#[test]
+fn each_kind_of_failure_has_its_own_count_and_they_add_up() {
+    let api = Upstream::start(|seen| match seen.target[1..].parse::<usize>().unwrap() % 7 {
+        0 => Answer::reset(),
+        1 => Answer::close(),
+        2 => Answer::hang(),
+        3 => Answer::raw("nonsense\r\n\r\n").then_close(),
+        4 => Answer::raw("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf").then_close(),
+        5 => Answer::status(503),
+        _ => Answer::text(200, [0; 1024]),
+    });
+    let (_, report) = report(&format!("bench {}/{{seq}} -n 21 -c 5 -timeout 1s", api.url()));
+    assert_eq!(
+        report["errors"],
+        json!({"reset": 3, "closed": 3, "timeout": 3, "badReply": 3, "shortBody": 3})
+    );
+    assert_eq!(report["statusCodes"], json!({"200": 3, "503": 3}));
+    assert_eq!(
+        ["/totalRequests", "/failedRequests", "/totalKBytes"].map(|field| number(&report, field)),
+        [21.0, 18.0, 3.0]
+    );
+    assert_eq!(api.calls(), 21, "nothing is resent");
+}
+
+#[test]
+fn refusals_have_no_latency_and_fail_the_test() {
+    let port = ClosedPort::hold();
+    let (status, report) = report(&format!("bench {} -n 5", port.url()));
+    assert_eq!(
+        (status, &report["errors"], &report["avgDurationMs"]),
+        (1, &json!({"refused": 5}), &Value::Null)
+    );
+}
+
+#[test]
+fn answers_that_never_come_are_timeouts_or_cut_off_and_never_fast() {
+    let api = Upstream::start(|_| Answer::hang());
+    let (status, timed_out) =
+        report(&format!("bench {} -n 4 --timeout 100ms --threshold p50<50ms", api.url()));
+    assert_eq!((status, &timed_out["errors"]), (1, &json!({"timeout": 4})));
+    assert!(number(&timed_out, "/minDurationMs") >= 99.0);
+    let (_, cut_off) = report(&format!("bench {} -c 3 -d 500ms --grace 10ms", api.url()));
+    assert_eq!(cut_off["errors"], json!({"cutOff": 3}));
+}
+
+#[test]
+fn a_freeze_shows_in_the_latency_of_every_request_that_was_due() {
+    let api =
+        Upstream::start(|seen| echo(seen).after(Duration::from_secs((seen.call == 20).into())));
+    let (_, report) = report(&format!("bench {} -c 1 -rate 100 -n 200", api.url()));
+    // A closed loop would show one slow request in 200.
+    assert!(number(&report, "/percentilesMs/p75") >= 400.0, "{report}");
+    assert!(
+        number(&report, "/lateRequests") >= 90.0 && number(&report, "/totalDurationMs") >= 1990.0
+    );
+}
+
+#[test]
+fn a_rate_that_cannot_be_kept_is_reported() {
+    let api = Upstream::start(|seen| echo(seen).after(Duration::from_millis(100)));
+    let (status, report) =
+        report(&format!("bench {} -c 1 -r 0..400 -d 500ms --threshold missed<=0", api.url()));
+    assert!(status == 1 && number(&report, "/missedRequests") >= 90.0);
+    assert_eq!(number(&report, "/missedRequests") + number(&report, "/totalRequests"), 100.0);
+}
+
+#[test]
+fn thresholds_set_the_exit_status() {
+    let api = Upstream::start(|seen| Answer::status(if seen.call % 10 == 0 { 500 } else { 200 }));
+    let status =
+        |thresholds| report(&format!("bench {} -n 100 --threshold {thresholds}", api.url())).0;
+    assert_eq!(["p99<1h,errors<=10%,rps>0", "p99<1h,errors<10", "avg<1ns"].map(status), [0, 1, 1]);
+}
+
+#[test]
+fn ctrl_c_ends_the_test_with_its_report_and_a_page_that_stands_alone() {
+    let (api, folder) = (Upstream::start(echo), tempdir().unwrap());
+    let (page, url) = (folder.path().join("report.html"), format!("{}/<b>", api.url()));
+    let mut process = Process::spawn(
+        workload().args(["bench", &url, "-r", "50", "-d", "1h", "--html"]).arg(&page),
+    );
+    process.wait_until("it is under way", |_| api.calls() > 5);
+    process.signal(Signal::SIGINT);
+    assert!(process.wait_for_exit().success());
+    assert!(process.output().contains(&format!("{0} in total, {0} successful", api.calls())));
+    let page = std::fs::read_to_string(page).unwrap();
+    assert_eq!(page.matches("<svg").count(), 3);
+    assert!(["<b>", "<script", "src=", "href="].iter().all(|mark| !page.contains(mark)));
+}
+
+#[test]
+fn tax_sends_the_exact_share_of_gets_within_its_ranges() {
+    let api = Upstream::start(echo);
+    let ranges = "-min-salary 7 -max-salary=7 -min-year 2021 -max-year 2021";
+    let (status, report) =
+        report(&format!("tax -host {} -n 250 -c 10 -get 70 {ranges} -v", api.url()));
+    let count = |method: &str, target: &str, body: &str| {
+        api.seen()
+            .iter()
+            .filter(|seen| (&*seen.method, &*seen.target, &*seen.text()) == (method, target, body))
+            .count()
+    };
+    assert_eq!(count("GET", "/income-salary?salary=7&year=2021", ""), 175);
+    assert_eq!(count("POST", "/income-salary", "salary=7&year=2021"), 75);
+    assert_eq!((status, number(&report, "/successfulRequests")), (0, 250.0));
+    for field in [
+        "totalDurationMs",
+        "avgDurationMs",
+        "minDurationMs",
+        "maxDurationMs",
+        "requestsPerSecond",
+        "totalKBytes",
+        "kBytesPerSecond",
+    ] {
+        assert!(number(&report, &format!("/{field}")) > 0.0);
+    }
+}
+
+#[test]
+fn a_bad_flag_is_named_and_nothing_is_sent() {
+    let api = Upstream::start(echo);
+    for (arguments, cause) in [
+        ("tax -host URL -get 101", "--get"),
+        ("tax -host URL -min-year 2030", "-min-year is above"),
+        ("bench URL -c 0", "--concurrency"),
+        ("bench URL -r 1..5", "needs --duration"),
+        ("bench URL/{sq}", "{sq} stands for nothing"),
+        ("bench URL --threshold p99<50", "p99<50ms"),
+        ("bench URL -H content-length:1", "content-length"),
+    ] {
+        let output =
+            workload().args(arguments.replace("URL", &api.url()).split(' ')).output().unwrap();
+        assert!(
+            !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{output:?}"
+        );
+    }
+    assert_eq!(api.calls(), 0);
+}

@@ -1,0 +1,115 @@
+//! `workload` beside wrk, hey and k6, all against one nginx.
+
+mod batch;
+mod tools;
+
+use std::process::Command;
+
+use testkit::{TempDir, free_port};
+use tools::Tool;
+
+use crate::report::{Goal, Report, shown};
+use crate::rig::{Server, median};
+
+const ROUNDS: usize = 3;
+
+/// One nginx process that answers everything with 100 bytes.
+struct Origin {
+    server: Server,
+    _folder: TempDir,
+}
+
+impl Origin {
+    fn start() -> Self {
+        let (folder, port) = (testkit::tempdir().expect("a folder for nginx"), free_port());
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|kind| format!("{kind}_temp_path .;"));
+        let config = format!(
+            "daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
+             events {{ worker_connections 4096; }}
+             http {{ access_log off; keepalive_requests 100000000; {}
+                     server {{ listen 127.0.0.1:{port} backlog=4096; return 200 '{}'; }} }}",
+            temporary.concat(),
+            "x".repeat(100),
+        );
+        std::fs::write(folder.path().join("nginx.conf"), config).expect("nginx's settings");
+        let mut nginx = Command::new("nginx");
+        nginx.arg("-p").arg(folder.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
+        Self { server: Server::on(port, &mut nginx), _folder: folder }
+    }
+}
+
+/// The processor time that each tool spends on a request.
+pub(crate) fn cost(report: &mut Report) {
+    let origin = Origin::start();
+    let (url, tools) = (origin.server.url("/"), [Tool::Workload, Tool::Wrk, Tool::Hey, Tool::K6]);
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| tools.map(|tool| tool.run(&url))).collect();
+    let figure = |tool: usize, of: fn(&tools::Cost) -> f64| {
+        median(rounds.iter().map(|round| of(&round[tool])).collect())
+    };
+    let (cpu, rate) =
+        (|tool| figure(tool, |cost| cost.cpu_micros), |tool| figure(tool, |cost| cost.rate));
+    for (peer, most) in [(1, 1.3), (2, 0.5), (3, 0.167)] {
+        let name = format!("{:?}", tools[peer]).to_lowercase();
+        report.ratio(
+            "workload bench: CPU a request",
+            cpu(0),
+            (&name, cpu(peer)),
+            "µs",
+            Goal::AtMost(most),
+        );
+    }
+    let peers = format!("wrk {:.0}, hey {:.0}, k6 {:.0}", rate(1), rate(2), rate(3));
+    report.note("workload bench: requests", &shown(rate(0), "/s"), &peers);
+    let [few, many] = [20_000, 200_000].map(|count| {
+        let mut bench = Command::new(crate::rig::built("workload"));
+        batch::watch(bench.args(["bench", &url, "-c", "64", "-n", &count.to_string()]))
+            .peak_megabytes
+    });
+    report.ratio(
+        "workload bench: peak memory",
+        many,
+        ("a tenth of the requests", few),
+        "MB",
+        Goal::AtMost(1.2),
+    );
+}
+
+/// `workload run` with default settings, storing every result.
+pub(crate) fn batches(report: &mut Report) {
+    let origin = Origin::start();
+    let (port, url) = (origin.server.port, origin.server.url("/"));
+    let run = |store, rows| batch::run(store, rows, port);
+    let (hey, ours): (Vec<_>, Vec<_>) =
+        (0..ROUNDS).map(|_| (Tool::Hey.run(&url).rate, run(batch::Store::Sqlite, 100_000))).unzip();
+    let (hey, rate) = (median(hey), median(ours.iter().map(|run| 1e5 / run.seconds).collect()));
+    report.ratio("workload run: SQLite to SQLite", rate, ("hey", hey), "/s", Goal::AtLeast(1.0));
+    for store in [batch::Store::Postgres, batch::Store::ClickHouse] {
+        let rate = shown(2e5 / run(store, 200_000).seconds, "/s");
+        report.note(
+            &format!("workload run: {store:?} to {store:?}"),
+            &rate,
+            &format!("hey {}", shown(hey, "/s")),
+        );
+    }
+    let (tenth, million) = (
+        median(ours.iter().map(|run| run.peak_megabytes).collect()),
+        run(batch::Store::Sqlite, 1_000_000),
+    );
+    let measure = |what: &str| format!("workload run, a million rows: {what}");
+    report.ratio(
+        &measure("requests"),
+        1e6 / million.seconds,
+        ("hey", hey),
+        "/s",
+        Goal::AtLeast(1.0),
+    );
+    report.figure(&measure("peak memory"), million.peak_megabytes, "MB", Goal::AtMost(150.0));
+    report.ratio(
+        &measure("peak memory"),
+        million.peak_megabytes,
+        ("100,000 rows", tenth),
+        "MB",
+        Goal::AtMost(1.2),
+    );
+}

@@ -1,7 +1,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use actix_web::HttpRequest;
-use actix_web::http::header::X_FORWARDED_FOR;
+use actix_web::http::header::{HeaderMap, X_FORWARDED_FOR};
 use ipnet::IpNet;
 use serde::Deserialize;
 
@@ -33,7 +33,12 @@ impl TrustedProxies {
     /// `X-Forwarded-For` that is not one of them. Anything further left is the client's own word.
     pub fn client_of(&self, request: &HttpRequest) -> IpAddr {
         let peer = request.peer_addr().map_or(IpAddr::from([0, 0, 0, 0]), |peer| peer.ip());
-        let fields = request.headers().get_all(X_FORWARDED_FOR).rev();
+        self.client_behind(peer, request.headers())
+    }
+
+    /// Like [`client_of`](Self::client_of), from a request's peer and fields.
+    pub fn client_behind(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let fields = headers.get_all(X_FORWARDED_FOR).rev();
         self.walk_back(peer, fields.flat_map(|field| field.as_bytes().rsplit(|byte| *byte == b',')))
     }
 

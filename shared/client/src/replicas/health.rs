@@ -45,9 +45,16 @@ struct Watch {
 }
 
 impl Replicas {
-    /// Checks the replicas from a task on this thread, until they are dropped.
-    pub fn check_health(&self, check: HealthCheck) {
-        actix_rt::spawn(keep_checking(Arc::downgrade(&self.0), check));
+    /// Checks the replicas from a task on this thread, until they are dropped. With no `check`,
+    /// it forgets what earlier checks found.
+    pub fn check_health(&self, check: Option<HealthCheck>) {
+        match check {
+            Some(check) => drop(actix_rt::spawn(keep_checking(Arc::downgrade(&self.0), check))),
+            None => self.list().iter().for_each(|replica| {
+                replica.healthy.store(true, Relaxed);
+                *replica.readiness.lock() = None;
+            }),
+        }
     }
 }
 

@@ -1,0 +1,114 @@
+//! The public listener. It sits on actix-http, since the gateway has a router of its own.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_http::{HttpServiceBuilder, Request};
+use actix_server::{GracefulShutdownSignal, Server};
+use actix_service::{ServiceFactory, fn_service};
+use actix_tls::accept::rustls_0_23::TlsStream;
+use chassis::metrics::HttpMetrics;
+use chassis::{Service, StartError};
+use futures_util::FutureExt;
+use tokio::net::TcpStream;
+
+use crate::caller::Peer;
+use crate::config::Listeners;
+use crate::gateway::Gateway;
+use crate::handler::Worker;
+use crate::tls;
+
+/// Longer than clients keep idle connections, so that they close first and lose no request.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the rest of a refused body is read, so that the refusal is not lost in a reset.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(crate) fn serve(
+    gateway: &Arc<Gateway>,
+    settings: &Listeners,
+    service: &Service,
+) -> Result<(SocketAddr, Server), StartError> {
+    let failed = |error: std::io::Error| StartError::other("server", error);
+    #[cfg(unix)]
+    allow_all_descriptors();
+    let listener = chassis::listen(&settings.listen.host, settings.listen.port)?;
+    let address = listener.local_addr().map_err(failed)?;
+    let workers = settings
+        .workers
+        .or(std::thread::available_parallelism().ok())
+        .map_or(1, |workers| workers.get());
+    let server = Server::build()
+        .workers(workers)
+        .max_concurrent_connections(settings.max_connections.div_ceil(workers))
+        .shutdown_timeout(settings.drain_timeout.as_secs_f64().ceil() as u64)
+        .disable_signals();
+
+    let draining = server.graceful_shutdown_signal();
+    let (shared, metrics, tracer) = (gateway.clone(), service.metrics().clone(), service.tracer());
+    let handler = move || {
+        let worker = Rc::new(Worker {
+            gateway: shared.clone(),
+            metrics: HttpMetrics::new(&metrics),
+            tracer: tracer.clone(),
+        });
+        // Boxed, or every idle connection would hold room for a request's whole future.
+        fn_service(move |request: Request| {
+            Box::pin(worker.clone().serve(request).map(Ok::<_, Infallible>))
+        })
+    };
+    let server = if settings.tls {
+        let peer =
+            |socket: &TlsStream<TcpStream>| Peer::new(socket.get_ref().0.peer_addr().ok(), true);
+        let config = tls::server_config(gateway);
+        server.listen("gateway", listener, move || {
+            http(&draining, peer).h1(handler()).rustls_0_23(config.clone())
+        })
+    } else {
+        let peer = |socket: &TcpStream| Peer::new(socket.peer_addr().ok(), false);
+        server.listen("gateway", listener, move || http(&draining, peer).h1(handler()).tcp())
+    };
+    Ok((address, server.map_err(failed)?.run()))
+}
+
+fn http<Io: 'static, S>(
+    draining: &GracefulShutdownSignal,
+    peer_of: fn(&Io) -> Peer,
+) -> HttpServiceBuilder<Io, S>
+where
+    S: ServiceFactory<
+            Request,
+            Config = (),
+            Error = Infallible,
+            InitError = (),
+            Service: actix_service::Service<Request, Future: 'static>,
+        >,
+{
+    let draining = draining.clone();
+    HttpServiceBuilder::default()
+        .keep_alive(KEEP_ALIVE)
+        .client_request_timeout(HEAD_TIMEOUT)
+        .client_disconnect_timeout(LINGER)
+        // Otherwise an upstream would go on working for a caller who has closed the connection.
+        .h1_allow_half_closed(false)
+        .graceful_shutdown_signal(move || {
+            let draining = draining.clone();
+            async move { draining.notified().await }
+        })
+        .on_connect_ext(move |socket, data| drop(data.insert(Rc::new(peer_of(socket)))))
+}
+
+/// The usual soft limit of 1,024 would be reached at about 500 requests in flight.
+#[cfg(unix)]
+fn allow_all_descriptors() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+    let raised = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    if let Err(error) = raised {
+        log::debug!("the limit on open files stays as it is: {error}");
+    }
+}

@@ -1,0 +1,215 @@
+use std::io::{Read, Write};
+
+use testkit::{Answer, Upstream, at_once, exchange};
+
+use crate::{ALL, Gateway, echo, file, read_head};
+
+#[test]
+fn hop_by_hop_fields_stop_and_repeated_fields_survive_both_ways() {
+    let server = Upstream::start(|_| {
+        let answer = Answer::text(200, "ok")
+            .header("connection", "keep-alive, X-Inner")
+            .header("x-inner", "1");
+        answer
+            .header("keep-alive", "timeout=5")
+            .header("set-cookie", "a=1")
+            .header("set-cookie", "b=2")
+            .header("via", "1.1 inner")
+    });
+    let gateway = Gateway::plain(&server);
+    let request = "GET /a?b=%20 HTTP/1.1\r\nhost: shop.test\r\nconnection: close, X-Outer, x-forwarded-for\r\nx-outer: 1\r\nte: trailers\r\n\
+        proxy-authorization: x\r\nx-many: 1\r\nx-many: 2\r\nvia: 1.1 outer\r\nx-request-id: r1\r\n\r\n";
+    let answer = exchange(gateway.address(), request);
+    for line in [
+        "set-cookie: a=1\r\nset-cookie: b=2\r\n",
+        "via: 1.1 inner\r\nvia: 1.1 breakwater\r\n",
+        "x-request-id: r1\r\n",
+    ] {
+        assert!(answer.contains(line), "{answer}");
+    }
+    assert!(!answer.contains("x-inner") && !answer.contains("timeout=5"), "{answer}");
+
+    let seen = &server.seen()[0];
+    let all = |name: &str| {
+        seen.headers
+            .iter()
+            .filter(|(key, _)| key == name)
+            .map(|(_, value)| &**value)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        (&*seen.target, all("x-many"), all("via")),
+        ("/a?b=%20", vec!["1", "2"], vec!["1.1 outer", "1.1 breakwater"])
+    );
+    assert_eq!(
+        (all("host"), all("x-forwarded-host")),
+        (vec![&*server.address().to_string()], vec!["shop.test"])
+    );
+    assert_eq!(
+        (all("x-request-id"), all("x-forwarded-for"), all("traceparent").len()),
+        (vec!["r1"], vec!["127.0.0.1"], 1)
+    );
+    for name in ["connection", "x-outer", "te", "proxy-authorization", "content-length"] {
+        assert_eq!(seen.header(name), None);
+    }
+}
+
+#[test]
+fn forwarding_fields_are_believed_only_from_a_listed_proxy() {
+    for (proxies, expected) in [
+        ("[]", [Some("127.0.0.1"), Some("http"), None]),
+        ("[127.0.0.0/8]", [Some("203.0.113.9, 127.0.0.1"), Some("https"), Some("for=x")]),
+    ] {
+        let server = echo();
+        let gateway =
+            Gateway::start(&format!("trusted_proxies: {proxies}\n{}", file(&[&server], "", ALL)));
+        let request = gateway
+            .request("GET", "/")
+            .header("x-forwarded-for", "203.0.113.9")
+            .header("x-forwarded-proto", "https");
+        request
+            .header("forwarded", "for=x")
+            .header("x_forwarded_for", "x")
+            .header("x-authenticated-as", "root")
+            .send();
+        let seen = &server.seen()[0];
+        assert_eq!(
+            ["x-forwarded-for", "x-forwarded-proto", "forwarded"].map(|name| seen.header(name)),
+            expected
+        );
+        assert_eq!(
+            (seen.header("x_forwarded_for"), seen.header("x-authenticated-as")),
+            (None, None)
+        );
+    }
+}
+
+#[test]
+fn head_204_304_and_200_are_each_framed_right_on_one_connection() {
+    let server = Upstream::start(|seen| match &*seen.target {
+        "/204" => Answer::raw("HTTP/1.1 204 X\r\n\r\n"),
+        "/304" => Answer::raw("HTTP/1.1 304 X\r\ncontent-length: 5\r\n\r\n"),
+        "/chunked" => Answer::raw("HTTP/1.1 200 X\r\ntransfer-encoding: chunked\r\n\r\n"),
+        _ => Answer::text(200, "hello"),
+    });
+    let gateway = Gateway::plain(&server);
+    let mut socket = gateway.raw("");
+    for (request, status, length) in [
+        ("HEAD /", 200, true),
+        ("GET /204", 204, false),
+        ("GET /304", 304, true),
+        ("HEAD /chunked", 200, false),
+        ("GET /", 200, true),
+    ] {
+        write!(socket.get_mut(), "{request} HTTP/1.1\r\nhost: a\r\n\r\n").unwrap();
+        let head = read_head(&mut socket);
+        assert!(head.starts_with(&format!("HTTP/1.1 {status} ")), "{head}");
+        assert_eq!(
+            (head.contains("content-length: 5\r\n"), head.contains("content-length")),
+            (length, length),
+            "{head}"
+        );
+    }
+    let mut body = [0; 5];
+    socket.read_exact(&mut body).unwrap();
+    assert_eq!((&body, server.connections()), (b"hello", 1));
+}
+
+#[test]
+fn interim_answers_and_stray_bytes_never_give_a_caller_anothers_answer() {
+    let server = Upstream::start(|seen| {
+        let answer = format!(
+            "HTTP/1.1 200 X\r\ncontent-length: {}\r\n\r\n{}",
+            seen.target.len(),
+            seen.target
+        );
+        let stray = if seen.call % 3 == 0 {
+            "HTTP/1.1 200 X\r\ncontent-length: 5\r\n\r\nstray"
+        } else {
+            ""
+        };
+        Answer::script(move |socket| {
+            socket.write_all(b"HTTP/1.1 100 X\r\n\r\nHTTP/1.1 103 X\r\nlink: </a>\r\n\r\n")?;
+            socket.write_all((answer + stray).as_bytes())
+        })
+    });
+    let gateway = Gateway::plain(&server);
+    at_once(4, |thread| {
+        for path in (0..25).map(|turn| format!("/{thread}/{turn}")) {
+            assert_eq!(gateway.get(&path).text(), path);
+        }
+    });
+}
+
+#[test]
+fn expect_is_answered_here_and_not_passed_on() {
+    let server = Upstream::start(|seen| Answer::text(200, seen.body.clone()));
+    let gateway = Gateway::plain(&server);
+    let mut socket = gateway
+        .raw("POST / HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 2\r\n\r\n");
+    assert!(read_head(&mut socket).starts_with("HTTP/1.1 100 "));
+    socket.get_mut().write_all(b"hi").unwrap();
+    assert!(read_head(&mut socket).starts_with("HTTP/1.1 200 "));
+    assert_eq!((server.seen()[0].text(), server.seen()[0].header("expect")), ("hi".into(), None));
+}
+
+#[test]
+fn a_truncated_body_never_looks_complete() {
+    let server = Upstream::start(|seen| match &*seen.target {
+        "/sized" => Answer::raw("HTTP/1.1 200 X\r\ncontent-length: 9\r\n\r\nshort").then_close(),
+        "/chunked" => {
+            Answer::raw("HTTP/1.1 200 X\r\ntransfer-encoding: chunked\r\n\r\n5\r\nshort\r\n")
+                .then_close()
+        }
+        "/stalled" => {
+            Answer::raw("HTTP/1.1 200 X\r\ntransfer-encoding: chunked\r\n\r\n5\r\nshort\r\n")
+        }
+        _ => Answer::raw("HTTP/1.0 200 X\r\n\r\nuntil the end").then_close(),
+    });
+    let gateway = Gateway::before(
+        &[&server],
+        "",
+        &format!("{ALL}, {{path: /stalled, upstream: up, idle_timeout: 50ms}}"),
+    );
+    for path in ["/sized", "/chunked", "/stalled"] {
+        assert!(gateway.request("GET", path).try_send().is_err(), "{path}");
+    }
+    assert_eq!(gateway.get("/whole").text(), "until the end");
+    assert!(
+        exchange(gateway.address(), "GET /whole HTTP/1.0\r\n\r\n")
+            .ends_with("\r\n\r\nuntil the end")
+    );
+}
+
+#[test]
+fn an_upgrade_is_passed_on_as_a_plain_request() {
+    let server = echo();
+    let gateway = Gateway::plain(&server);
+    let answer = exchange(
+        gateway.address(),
+        "GET /ws HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n",
+    );
+    assert!(answer.starts_with("HTTP/1.1 200 ") && answer.ends_with("\r\n\r\n/ws"), "{answer}");
+    assert_eq!(server.seen()[0].header("upgrade"), None);
+}
+
+#[test]
+fn routes_go_by_path_host_and_method_and_can_rewrite() {
+    let server = echo();
+    let routes = "{path: /api/*, upstream: up, rewrite: /}, {path: /api/*, host: '*.shop.test', upstream: up, rewrite: /shop/*},
+        {path: '/users/{id}', methods: [get], upstream: up, rewrite: '/v2/{id}?from={id}'}, {path: '/users/{id}', methods: [PUT], upstream: up}";
+    let gateway = Gateway::before(&[&server], "", routes);
+    assert_eq!(gateway.get("/api/a/b/?c=d").text(), "/a/b/?c=d");
+    assert_eq!(gateway.get("/api").text(), "/");
+    assert_eq!(gateway.get_with("/api/a", "host", "EU.Shop.test:80").text(), "/shop/a");
+    assert_eq!(gateway.get("/users/a%20b&c?d").text(), "/v2/a%20b%26c?from=a%20b%26c&d");
+    assert_eq!(gateway.request("PUT", "/users/7").body("").send().text(), "/users/7");
+    let absolute =
+        "GET http://eu.shop.test/api/b HTTP/1.1\r\nhost: other\r\nconnection: close\r\n\r\n";
+    assert!(exchange(gateway.address(), absolute).ends_with("/shop/b"));
+
+    gateway.get("/apis").assert_problem(404, "no route");
+    let refused = gateway.post("/users/7", "{}");
+    refused.assert_problem(405, "method");
+    assert_eq!(refused.header("allow"), Some("GET, HEAD, PUT"));
+}

@@ -1,5 +1,8 @@
 -- The tables are described in the SQLite twin of this file. Keys compare as bytes, which is
 -- faster than a locale and survives an upgrade of the C library.
+CREATE TABLE ledger_head (posted BIGINT NOT NULL, refused BIGINT NOT NULL);
+INSERT INTO ledger_head VALUES (0, 0);
+
 CREATE TABLE postings (
     seq BIGINT PRIMARY KEY,
     id TEXT COLLATE "C" NOT NULL UNIQUE,
@@ -14,9 +17,6 @@ CREATE TABLE postings (
     mode TEXT,
     created_at BIGINT NOT NULL
 );
-
-CREATE TABLE refusals (LIKE postings, PRIMARY KEY (id));
-ALTER TABLE refusals DROP COLUMN seq;
 
 CREATE TABLE entries (
     account TEXT COLLATE "C" NOT NULL,

@@ -1,5 +1,11 @@
--- One row per accepted request, numbered in commit order. A deposit has no payer and a
--- withdrawal no payee. Amounts are minor units; created_at is Unix milliseconds.
+-- How many requests have been posted and refused. Every commit changes this one row first, so it
+-- is the lock on which replicas take turns, and the version of the whole ledger.
+CREATE TABLE ledger_head (posted INTEGER NOT NULL, refused INTEGER NOT NULL) STRICT;
+INSERT INTO ledger_head VALUES (0, 0);
+
+-- One row per id. Postings count up from 1 in commit order. Requests refused for too little money
+-- count down from -1, and have no entries. A deposit has no payer and a withdrawal no payee.
+-- Amounts are minor units; created_at is Unix milliseconds.
 CREATE TABLE postings (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -14,21 +20,6 @@ CREATE TABLE postings (
     mode TEXT,
     created_at INTEGER NOT NULL
 ) STRICT;
-
--- Requests refused for too little money, which is final for their id.
-CREATE TABLE refusals (
-    id TEXT PRIMARY KEY,
-    payer TEXT,
-    payee TEXT,
-    source_amount INTEGER NOT NULL,
-    source_currency TEXT NOT NULL,
-    target_amount INTEGER NOT NULL,
-    target_currency TEXT NOT NULL,
-    rate TEXT NOT NULL,
-    beneficiary TEXT,
-    mode TEXT,
-    created_at INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
 
 CREATE TABLE entries (
     account TEXT NOT NULL,

@@ -44,7 +44,7 @@ impl Audit {
         connection.begin_snapshot().await?;
         SCHEMA.version(connection).await?;
         connection
-            .for_each(&format!("SELECT {RECORD}, seq FROM postings"), &[], |row| {
+            .for_each(&format!("SELECT {RECORD} FROM postings WHERE seq > 0"), &[], |row| {
                 audit.postings += 1;
                 for entry in tables::read_record(&row)?.posting.entries() {
                     add(entry.account.into(), entry.money, |totals| &mut totals.postings);

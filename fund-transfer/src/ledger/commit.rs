@@ -1,118 +1,118 @@
-//! One batch, one transaction: lock, read, settle, write, commit.
+//! One batch, one durable commit.
+//!
+//! The plain way is to lock, read, settle, write and commit. A writer that has had the ledger to
+//! itself for a while knows what it would read, so it settles from memory and sends only the
+//! write. The database refuses that write if the guess was wrong, and the plain way takes over.
 
-use foldhash::HashSet;
-use sql::{Argument, Connection, Dialect, Error};
+use foldhash::{HashMap, HashSet};
+use money::Money;
+use sql::{Connection, Database, Error};
 
 use super::{
     posting::Posting,
     rules::{Books, Settlement, Verdict, settle},
-    tables::{self, RECORD, RECORD_TYPES},
+    statements::{Head, Statements},
 };
 
-/// Replicas take turns on one lock. So there is no lock order to get wrong, an account needs no
-/// row to be locked, and `seq` is the order of commits, which keeps paging exact.
-const LEDGER_LOCK: i64 = 0x6277_5f6c_6564_6772;
+/// Batches in a row that must have been predictable before one is guessed.
+const STREAK_TO_GUESS: u32 = 8;
+const MOST_REMEMBERED: usize = 100_000;
 
-pub(super) struct Statements {
-    read_records: String,
-    read_balances: String,
-    write_postings: String,
-    write_refusals: String,
-    write_entries: String,
-    write_balances: String,
+/// The ledger as this writer's last commit left it.
+#[derive(Default)]
+struct Memory {
+    head: Head,
+    balances: HashMap<String, Money>,
+    streak: u32,
 }
 
-impl Statements {
-    pub(super) fn new(dialect: Dialect) -> Self {
-        let listed = dialect.is_one_of("$1");
-        let insert = |into: &str, types: &[&str]| {
-            format!("INSERT INTO {into} {}", dialect.select_rows("$1", types))
-        };
+pub(super) struct Committer {
+    database: Database,
+    statements: Statements,
+    memory: Memory,
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+impl Committer {
+    pub(super) fn new(database: Database) -> Self {
         Self {
-            read_records: tables::select_records(&listed),
-            // The row with no account carries the last sequence number, to save a round trip.
-            read_balances: format!(
-                "SELECT account, balance, currency FROM balances WHERE account {listed} \
-                 UNION ALL SELECT NULL, coalesce(max(seq), 0), NULL FROM postings"
-            ),
-            write_postings: insert(&format!("postings ({RECORD}, seq)"), &RECORD_TYPES),
-            write_refusals: insert(&format!("refusals ({RECORD})"), &RECORD_TYPES[..11]),
-            write_entries: insert("entries", &["TEXT", "BIGINT", "BIGINT", "TEXT"]),
-            write_balances: insert("balances", &["TEXT", "BIGINT", "TEXT"])
-                + " ON CONFLICT (account) DO UPDATE SET balance = excluded.balance",
+            statements: Statements::new(database.dialect()),
+            database,
+            memory: Memory::default(),
         }
     }
 
     /// Returns only after a durable commit. Safe to repeat, since a stored id is replayed.
-    pub(super) async fn commit(
-        &self,
-        connection: &mut Connection,
-        batch: &[Posting],
-    ) -> Result<Vec<Verdict>, Error> {
-        connection.begin_exclusive(LEDGER_LOCK).await?;
-        let (books, last_seq) = self.read(connection, batch).await?;
-        let settlement = settle(batch, books, jiff::Timestamp::now().as_millisecond());
-        self.write(connection, &settlement, last_seq).await?;
-        connection.commit().await?;
-        Ok(settlement.verdicts)
-    }
-
-    async fn read(
-        &self,
-        connection: &mut Connection,
-        batch: &[Posting],
-    ) -> Result<(Books, i64), Error> {
-        let ids: Vec<_> = batch.iter().map(|posting| &posting.instruction.id).collect();
-        let ids = [Argument::json(&ids)?];
-        let records = connection.fetch(&self.read_records, &ids, tables::read_record).await?;
-        let (mut books, mut last_seq) = (Books { records, ..Books::default() }, 0);
+    pub(super) async fn commit(&mut self, batch: &[Posting]) -> Result<Vec<Verdict>, Error> {
+        // After a failure nothing is known, so only a success puts this back.
+        let mut memory = std::mem::take(&mut self.memory);
         let accounts: HashSet<_> = batch.iter().flat_map(Posting::customers).collect();
-        connection
-            .for_each(&self.read_balances, &[Argument::json(&accounts)?], |row| {
-                match row.get(0)? {
-                    Some(account) => {
-                        _ = books.balances.insert(account, tables::read_money(&row, 1)?)
-                    }
-                    None => last_seq = row.get(1)?,
-                }
-                Ok(())
-            })
-            .await?;
-        Ok((books, last_seq))
+        let accounts: Vec<_> = accounts.into_iter().collect();
+        if let Some(guess) = memory.guess(batch, &accounts) {
+            let write = async |db: &mut Connection| {
+                self.statements.write(db, &guess, memory.head, true).await
+            };
+            match self.database.run(write).await {
+                Ok(head) => return Ok(self.remember(memory, head, guess)),
+                Err(Error::Refused(_)) => memory = Memory::default(),
+                Err(error) => return Err(error),
+            }
+        }
+        let plainly = self.database.run(async |db| self.commit_plainly(db, batch, &accounts).await);
+        let Plain { before, after, read, settlement } = plainly.await?;
+        if before != memory.head || settlement.new_records.len() < batch.len() {
+            memory = Memory::default();
+        }
+        memory.balances.extend(read);
+        Ok(self.remember(memory, after, settlement))
     }
 
-    async fn write(
+    async fn commit_plainly(
         &self,
         connection: &mut Connection,
-        settlement: &Settlement,
-        last_seq: i64,
-    ) -> Result<(), Error> {
-        let (refused, posted): (Vec<_>, Vec<_>) =
-            settlement.new_records.iter().partition(|record| record.refused);
-        let numbered = || posted.iter().zip(last_seq + 1..);
-        let postings = numbered().map(|(record, seq)| tables::record_row(record, seq));
-        let refusals = refused.iter().map(|record| tables::record_row(record, 0));
-        let entries = numbered().flat_map(|(record, seq)| {
-            let entries = record.posting.entries();
-            entries.map(move |entry| (entry.account, seq, entry.money.minor, entry.money.currency))
-        });
-        let balances = settlement.new_balances.iter();
-        let balances = balances.map(|(account, money)| (account, money.minor, money.currency));
-        write_rows(connection, &self.write_postings, postings).await?;
-        write_rows(connection, &self.write_refusals, refusals).await?;
-        write_rows(connection, &self.write_entries, entries).await?;
-        write_rows(connection, &self.write_balances, balances).await
+        batch: &[Posting],
+        accounts: &[&str],
+    ) -> Result<Plain, Error> {
+        let ids: Vec<_> = batch.iter().map(|posting| &*posting.instruction.id).collect();
+        let before = Statements::lock(connection).await?;
+        let records = self.statements.records(connection, &ids).await?;
+        let read = self.statements.balances(connection, accounts).await?;
+        let settlement = settle(batch, Books { records, balances: read.clone() }, now());
+        let after = self.statements.write(connection, &settlement, before, false).await?;
+        connection.commit().await?;
+        Ok(Plain { before, after, read, settlement })
+    }
+
+    fn remember(&mut self, mut memory: Memory, head: Head, settlement: Settlement) -> Vec<Verdict> {
+        memory.balances.extend(settlement.new_balances);
+        if memory.balances.len() <= MOST_REMEMBERED {
+            self.memory = Memory { head, streak: memory.streak.saturating_add(1), ..memory };
+        }
+        settlement.verdicts
     }
 }
 
-async fn write_rows(
-    connection: &mut Connection,
-    statement: &str,
-    rows: impl Iterator<Item: serde::Serialize>,
-) -> Result<(), Error> {
-    let rows: Vec<_> = rows.collect();
-    if rows.is_empty() {
-        return Ok(());
+/// What a plain commit found and did.
+struct Plain {
+    before: Head,
+    after: Head,
+    read: HashMap<String, Money>,
+    settlement: Settlement,
+}
+
+impl Memory {
+    /// The settlement that holds if nobody else has written and every id is new.
+    fn guess(&self, batch: &[Posting], accounts: &[&str]) -> Option<Settlement> {
+        if self.streak < STREAK_TO_GUESS {
+            return None;
+        }
+        let known = |account: &&str| Some(((*account).to_owned(), *self.balances.get(*account)?));
+        let balances = accounts.iter().map(known).collect::<Option<_>>()?;
+        let settlement = settle(batch, Books { records: Vec::new(), balances }, now());
+        // The database can only check the ids that are written.
+        (settlement.new_records.len() == batch.len()).then_some(settlement)
     }
-    connection.execute(statement, &[Argument::json(&rows)?]).await
 }

@@ -4,6 +4,7 @@ mod audit;
 mod commit;
 mod posting;
 mod rules;
+mod statements;
 mod tables;
 mod writer;
 
@@ -39,10 +40,12 @@ impl Ledger {
         queue: NonZeroU16,
         on_commit: impl Fn(usize) + Send + 'static,
     ) -> Result<Self, OpenError> {
-        let reads = Database::new(address.clone(), Limits::SERVICE).with_schema(&SCHEMA);
+        // A batch changes a few bytes in each of many pages, so small pages write less.
+        let limits = Limits { sqlite_page_bytes: 1024, ..Limits::SERVICE };
+        let reads = Database::new(address.clone(), limits).with_schema(&SCHEMA);
         reads.start().await?;
         // Ids arrive in no order, so the writer wants much of their index in memory.
-        let limits = Limits { connections: 1, sqlite_cache_kib: 32 * 1024, ..Limits::SERVICE };
+        let limits = Limits { connections: 1, sqlite_cache_kib: 32 * 1024, ..limits };
         let writer = Writer::start(
             Database::new(address, limits).with_schema(&SCHEMA),
             queue.get().into(),
@@ -62,7 +65,7 @@ impl Ledger {
     }
 
     pub async fn record(&self, id: &str) -> Result<Option<Record>, Error> {
-        let sql = tables::select_records("= $1");
+        let sql = format!("SELECT {RECORD} FROM postings WHERE id = $1");
         let read =
             self.reads.run(async |db| db.fetch(&sql, &[id.into()], tables::read_record).await);
         Ok(read.await?.pop())
@@ -85,13 +88,13 @@ impl Ledger {
         let mut arguments = vec![before.into(), limit.into()];
         arguments.extend(account.map(sql::Argument::from));
         let filter = match account {
-            None => "seq < $1 ORDER BY seq DESC LIMIT $2",
+            None => "seq > 0 AND seq < $1 ORDER BY seq DESC LIMIT $2",
             Some(_) => {
                 "seq IN (SELECT seq FROM entries WHERE account = $3 AND seq < $1 \
                  ORDER BY seq DESC LIMIT $2) ORDER BY seq DESC"
             }
         };
-        let sql = format!("SELECT {RECORD}, seq FROM postings WHERE {filter}");
+        let sql = format!("SELECT {RECORD} FROM postings WHERE {filter}");
         let read = |row: &sql::Row| Ok((tables::read_seq(row)?, tables::read_record(row)?));
         self.reads.run(async |db| db.fetch(&sql, &arguments, read).await).await
     }

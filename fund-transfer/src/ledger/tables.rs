@@ -14,21 +14,13 @@ pub(super) static SCHEMA: Schema = Schema {
     }],
 };
 
-/// The columns that `postings` and `refusals` share, then `seq`, which a refusal gives as 0.
+/// The columns of `postings`.
 pub(super) const RECORD: &str = "id, payer, payee, source_amount, source_currency, \
-    target_amount, target_currency, rate, beneficiary, mode, created_at";
+    target_amount, target_currency, rate, beneficiary, mode, created_at, seq";
 pub(super) const RECORD_TYPES: [&str; 12] = [
     "TEXT", "TEXT", "TEXT", "BIGINT", "TEXT", "BIGINT", "TEXT", "TEXT", "TEXT", "TEXT", "BIGINT",
     "BIGINT",
 ];
-
-/// Selects the records, posted or refused, whose id meets `condition`.
-pub(super) fn select_records(condition: &str) -> String {
-    format!(
-        "SELECT {RECORD}, seq FROM postings WHERE id {condition} \
-         UNION ALL SELECT {RECORD}, 0 FROM refusals WHERE id {condition}"
-    )
-}
 
 pub(super) fn record_row(record: &Record, seq: i64) -> impl Serialize {
     let Instruction { id, payer, payee, beneficiary, mode, .. } = &*record.posting.instruction;
@@ -54,7 +46,7 @@ pub(super) fn read_record(row: &Row) -> Result<Record, Error> {
         mode: row.get(9)?,
     };
     let posting = Posting { instruction: instruction.into(), price };
-    Ok(Record { posting, created_at: row.get(10)?, refused: read_seq(row)? == 0 })
+    Ok(Record { posting, created_at: row.get(10)?, refused: read_seq(row)? < 0 })
 }
 
 /// An amount, and its currency from the next column.

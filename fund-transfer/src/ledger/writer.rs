@@ -6,7 +6,7 @@ use sql::{Database, Error};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    commit::Statements,
+    commit::Committer,
     posting::Posting,
     rules::{Refusal, Verdict},
 };
@@ -54,7 +54,7 @@ async fn write_all(
     mut queue: mpsc::Receiver<(Posting, Reply)>,
     on_commit: impl Fn(usize),
 ) {
-    let statements = Statements::new(database.dialect());
+    let mut committer = Committer::new(database);
     let mut waiting = Vec::new();
     let mut healthy = true;
     while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
@@ -62,8 +62,7 @@ async fn write_all(
         let mut parts: Vec<(Vec<Posting>, Vec<Reply>)> =
             vec![waiting.drain(..).filter(|(_, reply)| !reply.is_closed()).unzip()];
         while let Some((mut batch, mut replies)) = parts.pop().filter(|part| !part.0.is_empty()) {
-            let outcome = database.run(async |db| statements.commit(db, &batch).await).await;
-            let verdicts = match outcome {
+            let verdicts = match committer.commit(&batch).await {
                 Ok(verdicts) => {
                     on_commit(verdicts.len());
                     verdicts

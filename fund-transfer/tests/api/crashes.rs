@@ -167,8 +167,8 @@ fn a_replica_frozen_mid_batch_holds_the_other_up_only_briefly() {
     let (steady, victim) = (funded(&bank), bank.start());
     let holds_the_lock = || {
         let stuck = "SELECT pg_sleep(0.4); \
-                     SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid) \
-                     WHERE locktype = 'advisory' AND granted AND state = 'idle in transaction' \
+                     SELECT count(*) FROM pg_stat_activity \
+                     WHERE backend_xid IS NOT NULL AND state = 'idle in transaction' \
                      AND clock_timestamp() - state_change > '0.3 s'";
         bank.postgres.as_ref().unwrap().query(stuck) == "1"
     };

@@ -8,6 +8,7 @@ use crate::bank::{BASE, Bank, transfer_body, was_replayed};
 
 on_both_databases!(
     opposite_transfers_at_once_all_succeed,
+    a_replica_that_has_long_written_alone_notices_another_and_a_replay,
     only_as_many_win_as_the_balance_covers,
     one_id_sent_by_many_is_posted_once_on_a_first_posting,
     a_request_that_the_database_refuses_spoils_no_other,
@@ -100,4 +101,23 @@ fn a_client_that_leaves_is_wholly_served_or_not_at_all(bank: Bank) {
         wait_until("it is posted", || service.transfer(&id, "usd-a", "usd-b", 1).status == 200);
     }
     assert_eq!([service.balance("usd-a"), service.balance("usd-b")], [60, 40]);
+}
+
+fn a_replica_that_has_long_written_alone_notices_another_and_a_replay(bank: Bank) {
+    let (lone, other) = (bank.start(), bank.start());
+    let write_alone = |round: &str| {
+        (0..20).for_each(|turn| {
+            drop(lone.cash("deposit", &format!("{round}{turn}"), "usd-a", 1).ok())
+        });
+    };
+    write_alone("a");
+    other.cash("withdraw", "W", "usd-a", 20).ok();
+    lone.cash("withdraw", "X", "usd-a", 20).assert_problem(422, "insufficient funds");
+    write_alone("b");
+    assert!(was_replayed(&lone.cash("withdraw", "X", "usd-a", 20)));
+    write_alone("c");
+    other.cash("deposit", "D", "usd-a", 60).ok();
+    lone.cash("withdraw", "Y", "usd-a", 100).ok();
+    assert_eq!(lone.balance("usd-a"), 0);
+    bank.assert_audit_passes();
 }

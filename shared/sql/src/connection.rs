@@ -41,7 +41,10 @@ impl Connection {
             Target::Sqlite(options) => {
                 let mut options = (**options).clone().disable_statement_logging();
                 if limits.create {
-                    options = options.create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+                    options = options
+                        .create_if_missing(true)
+                        .page_size(limits.sqlite_page_bytes)
+                        .journal_mode(SqliteJournalMode::Wal);
                 }
                 let options = options
                     .synchronous(SqliteSynchronous::Full)
@@ -51,7 +54,10 @@ impl Connection {
                     .pragma("fullfsync", "ON")
                     .pragma("cache_size", format!("-{}", limits.sqlite_cache_kib))
                     // A page that many commits touch is copied back once per checkpoint.
-                    .pragma("wal_autocheckpoint", "16384")
+                    .pragma(
+                        "wal_autocheckpoint",
+                        ((64 << 20) / limits.sqlite_page_bytes).to_string(),
+                    )
                     .pragma("journal_size_limit", "134217728");
                 Ok(Self(Driver::Sqlite(options.connect().await?)))
             }

@@ -21,6 +21,8 @@ pub struct Limits {
     pub idle_in_transaction: Duration,
     /// SQLite's page cache, per connection.
     pub sqlite_cache_kib: u32,
+    /// The page size of a new SQLite file. A commit writes each page that it touches, whole.
+    pub sqlite_page_bytes: u32,
     /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
     /// Whether PostgreSQL may prefer a table scan to an index. It keeps a prepared statement's
@@ -36,6 +38,7 @@ impl Limits {
         lock_wait: Duration::from_secs(4),
         idle_in_transaction: Duration::from_secs(2),
         sqlite_cache_kib: 2048,
+        sqlite_page_bytes: 4096,
         create: true,
         scans: false,
     };

@@ -78,7 +78,7 @@ impl Sieve {
 
     fn may_hold(&self, value: i64) -> bool {
         let (word, bits) = self.place(value);
-        self.range.contains(&value) && self.words[word] & bits == bits
+        self.words[word] & bits == bits && self.range.contains(&value)
     }
 
     /// Two bits of one word: fewer false hits than one bit, for the same single memory access.

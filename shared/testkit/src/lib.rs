@@ -8,6 +8,7 @@ mod ports;
 mod postgres;
 mod process;
 mod redis;
+mod stack;
 mod upstream;
 mod wait;
 
@@ -18,6 +19,7 @@ pub use ports::{ClosedPort, free_port};
 pub use postgres::Postgres;
 pub use process::Process;
 pub use redis::Redis;
+pub use stack::Stack;
 pub use tempfile::{TempDir, tempdir};
 pub use upstream::{Answer, Seen, Upstream};
 pub use wait::{at_once, wait_for, wait_until};

@@ -1,1 +1,0 @@
-//! Runs the whole Breakwater stack without Docker.

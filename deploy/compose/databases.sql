@@ -1,0 +1,3 @@
+-- Each service owns its data.
+create database accounts;
+create database ledger;

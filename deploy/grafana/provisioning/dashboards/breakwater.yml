@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Breakwater
+    type: file
+    options: {path: /etc/breakwater}

@@ -1,5 +1,7 @@
 use std::fmt;
 
+const MISSED: &str = "MISSED";
+
 /// The one table that every benchmark adds its rows to. It prints as Markdown.
 #[derive(Default)]
 pub(crate) struct Report(Vec<[String; 5]>);
@@ -67,8 +69,12 @@ impl Report {
             ours,
             against,
             goal,
-            if met { "met" } else { "MISSED" }.to_owned(),
+            if met { "met" } else { MISSED }.to_owned(),
         ]);
+    }
+
+    pub(crate) fn missed_any(&self) -> bool {
+        self.0.iter().any(|[.., result]| result == MISSED)
     }
 
     fn add(&mut self, row: [String; 5]) {

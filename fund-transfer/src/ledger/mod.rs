@@ -44,8 +44,7 @@ impl Ledger {
         let limits = Limits { sqlite_page_bytes: 1024, ..Limits::SERVICE };
         let reads = Database::new(address.clone(), limits).with_schema(&SCHEMA);
         reads.start().await?;
-        // Ids arrive in no order, so the writer wants much of their index in memory.
-        let limits = Limits { connections: 1, sqlite_cache_kib: 32 * 1024, ..limits };
+        let limits = Limits { connections: 1, ..limits };
         let writer = Writer::start(
             Database::new(address, limits).with_schema(&SCHEMA),
             queue.get().into(),
@@ -87,11 +86,12 @@ impl Ledger {
     ) -> Result<Vec<(i64, Record)>, Error> {
         let mut arguments = vec![before.into(), limit.into()];
         arguments.extend(account.map(sql::Argument::from));
+        let newest = "seq < $1 ORDER BY seq DESC LIMIT $2";
         let filter = match account {
-            None => "seq > 0 AND seq < $1 ORDER BY seq DESC LIMIT $2",
+            None => format!("seq > 0 AND {newest}"),
             Some(_) => {
-                "seq IN (SELECT seq FROM entries WHERE account = $3 AND seq < $1 \
-                 ORDER BY seq DESC LIMIT $2) ORDER BY seq DESC"
+                let own = format!("SELECT seq FROM entries WHERE account = $3 AND {newest}");
+                format!("seq {} ORDER BY seq DESC", self.reads.dialect().is_in(&own))
             }
         };
         let sql = format!("SELECT {RECORD} FROM postings WHERE {filter}");

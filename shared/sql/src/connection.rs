@@ -52,7 +52,6 @@ impl Connection {
                     .row_buffer_size(1024)
                     // On macOS a plain fsync stops at the drive's cache.
                     .pragma("fullfsync", "ON")
-                    .pragma("cache_size", format!("-{}", limits.sqlite_cache_kib))
                     // A page that many commits touch is copied back once per checkpoint.
                     .pragma(
                         "wal_autocheckpoint",
@@ -69,13 +68,17 @@ impl Connection {
                     "SET synchronous_commit = on; SET lock_timeout = {}; SET statement_timeout = {};
                      SET idle_in_transaction_session_timeout = {}; SET client_min_messages = error;
                      SET default_transaction_isolation = 'read committed'; SET TIME ZONE 'UTC';
-                     SET jit = off; SET enable_seqscan = {}",
+                     SET jit = off",
                     millis(limits.lock_wait),
                     millis(limits.call),
                     millis(limits.idle_in_transaction),
-                    limits.scans,
                 );
                 connection.script(&settings).await?;
+                if !limits.scans {
+                    let indexed = "SET enable_seqscan = off; SET enable_bitmapscan = off; \
+                                   SET plan_cache_mode = force_generic_plan";
+                    connection.script(indexed).await?;
+                }
                 Ok(connection)
             }
         }

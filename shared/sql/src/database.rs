@@ -19,14 +19,12 @@ pub struct Limits {
     pub lock_wait: Duration,
     /// How long PostgreSQL lets a silent client keep a transaction, and its locks.
     pub idle_in_transaction: Duration,
-    /// SQLite's page cache, per connection.
-    pub sqlite_cache_kib: u32,
     /// The page size of a new SQLite file. A commit writes each page that it touches, whole.
     pub sqlite_page_bytes: u32,
     /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
-    /// Whether PostgreSQL may prefer a table scan to an index. It keeps a prepared statement's
-    /// plan, so a scan chosen while a table was small would stay as the table grows.
+    /// Whether PostgreSQL may plan freely. Otherwise it plans each statement once, through an
+    /// index, so that a call costs the same however large its table has grown since.
     pub scans: bool,
 }
 
@@ -37,7 +35,6 @@ impl Limits {
         call: Duration::from_secs(5),
         lock_wait: Duration::from_secs(4),
         idle_in_transaction: Duration::from_secs(2),
-        sqlite_cache_kib: 2048,
         sqlite_page_bytes: 4096,
         create: true,
         scans: false,

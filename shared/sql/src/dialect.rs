@@ -27,13 +27,20 @@ impl Dialect {
         }
     }
 
+    /// What follows a column to look up each of the few values that `query` gives.
+    pub fn is_in(self, query: &str) -> String {
+        match self {
+            Self::Sqlite => format!("IN ({query})"),
+            // With IN, it might join the whole table instead.
+            Self::Postgres => format!("= ANY (ARRAY({query}))"),
+        }
+    }
+
     /// What follows a text column to match it against `parameter`, a JSON array of strings.
     pub fn is_one_of(self, parameter: &str) -> String {
-        match self {
-            Self::Sqlite => format!("IN (SELECT value FROM json_each({parameter}))"),
-            Self::Postgres => {
-                format!("= ANY (ARRAY(SELECT json_array_elements_text({parameter}::json)))")
-            }
-        }
+        self.is_in(&match self {
+            Self::Sqlite => format!("SELECT value FROM json_each({parameter})"),
+            Self::Postgres => format!("SELECT json_array_elements_text({parameter}::json)"),
+        })
     }
 }

@@ -12,7 +12,7 @@ static SCHEMA: Schema = Schema {
 
 const COLUMNS: &str = "number, type, name, address, currency";
 
-pub(crate) struct Store(Database);
+pub(crate) struct Store(pub(crate) Database);
 
 impl Store {
     pub(crate) async fn open(address: Address) -> Result<Self, Error> {

@@ -56,12 +56,12 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
     let ledger = Ledger::open(address, config.write_queue, on_commit).await;
     let ledger = ledger.map_err(|error| StartError::other("database", error))?;
     let teller = Data::new(teller::Teller { ledger, accounts, rates });
-    service.openapi(routes::Api::openapi().merge_from(actuator::Api::openapi())).start(
-        move |routes| {
-            routes.app_data(teller.clone()).configure(routes::configure);
-            routes.app_data(actuator.clone()).configure(actuator::configure);
-        },
-    )
+    let (api, last) = (routes::Api::openapi().merge_from(actuator::Api::openapi()), teller.clone());
+    let running = service.openapi(api).start(move |routes| {
+        routes.app_data(teller.clone()).configure(routes::configure);
+        routes.app_data(actuator.clone()).configure(actuator::configure);
+    })?;
+    Ok(running.then_on_stop(async move { last.ledger.database().finish().await }))
 }
 
 /// 1 is a mismatch, and 2 an audit that could not be made.

@@ -93,6 +93,14 @@ impl Database {
         self.run(async |connection| connection.execute("SELECT 1", &[]).await).await
     }
 
+    /// Call this last. It empties SQLite's log into the main file, so that the file alone is whole.
+    pub async fn finish(&self) {
+        let checkpoint = async |db: &mut Connection| db.script("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        if self.dialect() == Dialect::Sqlite && let Err(error) = self.run(checkpoint).await {
+            log::warn!("{} still needs its -wal file: {error}", self.address);
+        }
+    }
+
     /// Lends `work` a connection, within the time limit.
     ///
     /// `work` must be safe to repeat: if a kept connection turns out to be dead, as after the

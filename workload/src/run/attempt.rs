@@ -1,6 +1,6 @@
 //! One attempt, and what becomes of its task.
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use actix_http::header::HeaderName;
 use jiff::Timestamp;
@@ -24,6 +24,8 @@ pub(super) struct Caller {
     pub mapper: Box<dyn ResponseMapper>,
     pub options: Options,
     pub tag: Rc<str>,
+    /// When a failed attempt was last logged.
+    pub warned: Cell<Option<Instant>>,
 }
 
 pub(super) struct Attempted {
@@ -66,6 +68,9 @@ impl Caller {
             Ok(response) if response.status < 500 => (Outcome::Success, false),
             _ => (Outcome::Failure, true),
         };
+        if worth_retrying || !sent {
+            self.warn(&task, &answer);
+        }
         let was_probe = permit.as_ref().is_some_and(Permit::is_probe);
         if let Some(permit) = permit {
             permit.record(outcome);
@@ -84,6 +89,15 @@ impl Caller {
             Next::Save(self.result(task, answer, started.elapsed()))
         };
         Attempted { link, sent, next }
+    }
+
+    /// At most a line a second, so that a wrong host shows at once and an outage floods nothing.
+    fn warn(&self, task: &Task, answer: &Result<Response, Failure>) {
+        if self.warned.get().is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
+            self.warned.set(Some(Instant::now()));
+            let why = answer.as_ref().map_or_else(Failure::to_string, |it| format!("status {}", it.status));
+            log::warn!("an attempt of {} failed: {why}", task.id);
+        }
     }
 
     fn result(

@@ -96,6 +96,9 @@ pub trait Sink {
 
     /// Stores all of `results` or none. After an error, only those not held are offered again.
     async fn save(&self, results: &[TaskResult]) -> Result<(), StoreError>;
+
+    /// Called once everything has been saved.
+    async fn finish(&self) {}
 }
 
 impl StoreError {

@@ -79,7 +79,8 @@ impl<So: Source, Si: Sink> Runner<So, Si> {
         let Self { source, sink, api, builder, mapper, options } = self;
         let origin =
             Origin::new(api, options.attempt_timeout).keeping(LARGEST_BODY, options.body_timeout);
-        let caller = &Caller { origin, builder, mapper, tag: options.tag.as_str().into(), options };
+        let (tag, warned) = (options.tag.as_str().into(), Default::default());
+        let caller = &Caller { origin, builder, mapper, options, tag, warned };
         let (sink, options, tally) = (&sink, &caller.options, &Tally::default());
         let outbox = &Outbox::new(options.batch_size.max(1) as usize);
         let saved_keys = options.continuous.map(|_| RefCell::default());

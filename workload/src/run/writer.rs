@@ -101,10 +101,12 @@ impl<Si: Sink> Writer<'_, Si> {
                 Some(why) if at_the_end || hopeless => {
                     return Err(RunError::Unstorable(tally.unstorable, why));
                 }
-                None if at_the_end => return Ok(()),
+                None if at_the_end => break,
                 _ => {}
             }
         }
+        self.sink.finish().await;
+        Ok(())
     }
 
     /// Halves a refused batch until each refused result stands alone. Returns the reason for the

@@ -13,7 +13,7 @@ use crate::{Value, run::StoreError};
 /// PostgreSQL's functions take at most 100 arguments.
 const COLUMNS_PER_ARRAY: usize = 100;
 
-pub(super) struct Relational(Database);
+pub(super) struct Relational(pub(super) Database);
 
 impl From<sql::Error> for StoreError {
     fn from(error: sql::Error) -> Self {

@@ -99,6 +99,7 @@ impl TableSink {
         }
     }
 
+    /// For a table that could not be read. This fails if that had another cause than its absence.
     async fn create(
         &self,
         table: &str,
@@ -109,7 +110,7 @@ impl TableSink {
             columns.iter().map(|it| format!("{} {}", self.flavor.quote(&it.name), it.type_name));
         let (columns, engine) = (columns.collect::<Vec<_>>().join(", "), self.flavor.engine(key));
         self.backend
-            .execute(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns}) {engine}"))
+            .execute(&format!("CREATE TABLE {table} ({columns}) {engine}"))
             .await
     }
 
@@ -169,17 +170,12 @@ impl TableSink {
                 "insert.sql takes :{name}, which is not a column"
             )));
         }
-        let present = match self.describe().await {
-            Err(StoreError::Fatal(_)) => None,
-            present => Some(present?),
-        };
-        // With the results gone, the old idempotency keys should not be used again.
-        let run_id = self.run_id(new_id, restart || present.is_none()).await?;
-        let present = match present {
-            Some(present) => present,
-            None => {
-                self.create(&self.table, &columns, "task_id").await.map(|()| columns.clone())?
+        let (present, created) = match self.describe().await {
+            Err(StoreError::Fatal(_)) => {
+                self.create(&self.table, &columns, "task_id").await?;
+                (columns.clone(), true)
             }
+            present => (present?, false),
         };
         for column in &mut columns {
             match find(&present, &column.name) {
@@ -198,7 +194,8 @@ impl TableSink {
         }
         self.columns = columns;
         self.index("UNIQUE", "task_id").await?;
-        Ok(run_id)
+        // With the results gone, the old idempotency keys should not be used again.
+        self.run_id(new_id, restart || created).await
     }
 
     fn cells<'a>(&self, result: &'a TaskResult) -> Vec<Cell<'a>> {
@@ -237,6 +234,12 @@ impl Sink for TableSink {
         self.prepare(inputs, new_id, restart)
             .await
             .map_err(|error| error.at(&self.settings.location))
+    }
+
+    async fn finish(&self) {
+        if let Backend::Relational(relational) = &self.backend {
+            relational.0.finish().await;
+        }
     }
 
     async fn held(&self, task_ids: &[&str]) -> Result<HashSet<String>, StoreError> {

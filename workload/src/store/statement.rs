@@ -23,7 +23,8 @@ impl Statement {
             };
             let length = match rest.as_bytes() {
                 [b'-', b'-', ..] | [b'/', b'*', ..] => {
-                    rest = &rest[through(if first == '-' { "\n" } else { "*/" }, 2)..];
+                    let line = through("\n", 2).min(through("\r", 2));
+                    rest = &rest[if first == '-' { line } else { through("*/", 2) }..];
                     text.push(' ');
                     continue;
                 }
@@ -84,7 +85,7 @@ mod tests {
     fn only_a_bare_name_after_a_colon_is_a_parameter() {
         let sql = "SELECT ':a''', \":b\", c::text, d[1:2] /* :e */ FROM t -- it's :f\r\nWHERE é>:after; -- end";
         let rendered = Statement::parse(sql, Flavor::Postgres).render(|name| format!("<{name}>"));
-        assert_eq!(rendered, "SELECT ':a''', \":b\", c::text, d[1:2]   FROM t  WHERE é><after>");
+        assert_eq!(rendered, "SELECT ':a''', \":b\", c::text, d[1:2]   FROM t  \nWHERE é><after>");
         assert!(Statement::parse(r"SELECT '\' :a', :b", Flavor::ClickHouse).names().eq(["b"]));
         assert!(Statement::parse(r"SELECT '\', :b", Flavor::Sqlite).names().eq(["b"]));
     }

@@ -237,3 +237,12 @@ fn a_file_that_sets_every_key_runs_on_clickhouse() {
         (Some("n1"), r#"{"item": 1, "label": "item n1"}"#)
     );
 }
+
+#[test]
+fn a_finished_run_leaves_every_result_in_the_main_sqlite_file() {
+    let (db, copy, api) = (Db::sqlite().with_items(3), Db::sqlite(), Upstream::start(echo));
+    Job::new(&db, &api, &db).succeeds();
+    let (Db::Sqlite(from), Db::Sqlite(to)) = (&db, &copy) else { unreachable!() };
+    fs::copy(from.path().join("data.db"), to.path().join("data.db")).unwrap();
+    assert_eq!(copy.count("results"), 3);
+}

@@ -95,8 +95,11 @@ impl Database {
 
     /// Call this last. It empties SQLite's log into the main file, so that the file alone is whole.
     pub async fn finish(&self) {
-        let checkpoint = async |db: &mut Connection| db.script("PRAGMA wal_checkpoint(TRUNCATE)").await;
-        if self.dialect() == Dialect::Sqlite && let Err(error) = self.run(checkpoint).await {
+        let checkpoint =
+            async |db: &mut Connection| db.script("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        if self.dialect() == Dialect::Sqlite
+            && let Err(error) = self.run(checkpoint).await
+        {
             log::warn!("{} still needs its -wal file: {error}", self.address);
         }
     }

@@ -95,7 +95,9 @@ impl Caller {
     fn warn(&self, task: &Task, answer: &Result<Response, Failure>) {
         if self.warned.get().is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
             self.warned.set(Some(Instant::now()));
-            let why = answer.as_ref().map_or_else(Failure::to_string, |it| format!("status {}", it.status));
+            let why = answer
+                .as_ref()
+                .map_or_else(Failure::to_string, |it| format!("status {}", it.status));
             log::warn!("an attempt of {} failed: {why}", task.id);
         }
     }

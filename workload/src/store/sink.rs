@@ -109,9 +109,7 @@ impl TableSink {
         let columns =
             columns.iter().map(|it| format!("{} {}", self.flavor.quote(&it.name), it.type_name));
         let (columns, engine) = (columns.collect::<Vec<_>>().join(", "), self.flavor.engine(key));
-        self.backend
-            .execute(&format!("CREATE TABLE {table} ({columns}) {engine}"))
-            .await
+        self.backend.execute(&format!("CREATE TABLE {table} ({columns}) {engine}")).await
     }
 
     async fn run_id(&self, new_id: &str, afresh: bool) -> Result<String, StoreError> {

@@ -1,6 +1,7 @@
 use std::future::ready;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::Server;
@@ -117,7 +118,15 @@ impl Service {
     /// `routes` runs once per worker: build breakers, limiters and caches before, not in it.
     pub fn start(
         self,
-        routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
+        routes: impl Fn(&mut ServiceConfig) + Send + Sync + 'static,
+    ) -> Result<Running, StartError> {
+        self.serve(Arc::new(routes))
+    }
+
+    /// Not generic, so that actix's server is compiled once and not again for each service.
+    fn serve(
+        self,
+        routes: Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>,
     ) -> Result<Running, StartError> {
         let failed = |error: std::io::Error| StartError::other("server", error);
         let listener = listen(&self.settings.host, self.port)?;
@@ -137,7 +146,7 @@ impl Service {
             let (metrics, document) = (metrics.clone(), document.clone());
             App::new()
                 .app_data(budget.clone())
-                .configure(&routes)
+                .configure(&*routes)
                 .configure(|routes| health.routes(routes))
                 .service(web::resource("/metrics").get(move || ready(metrics.render())))
                 .service(web::resource("/openapi.json").get(move || {

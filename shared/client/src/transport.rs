@@ -12,6 +12,7 @@ use actix_service::fn_service;
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
 use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
 
 use crate::replicas::Choice;
 use crate::wire::{CONNECT_TIMEOUT, IDLE};
@@ -43,7 +44,12 @@ pub(crate) struct Request<'a> {
     pub(crate) largest_reply: usize,
 }
 
-pub(crate) async fn exchange(request: Request<'_>) -> Result<Reply, Fault> {
+/// Boxed here, so that awc's code is compiled once and not again for each caller.
+pub(crate) fn exchange(request: Request<'_>) -> LocalBoxFuture<'_, Result<Reply, Fault>> {
+    Box::pin(send_and_read(request))
+}
+
+async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
     let pooled = pool(request.choice.replica);
     let first = async { (send(&pooled, &request).await, CONNECTED.with(Cell::get)) };
     let mut response = match CONNECTED.scope(Cell::new(false), first).await {

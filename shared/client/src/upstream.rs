@@ -176,7 +176,7 @@ impl Call<'_> {
             idempotent: self.idempotent,
             largest_reply: LARGEST_REPLY,
         };
-        let reply = Box::pin(exchange(request)).await.inspect(|reply| span.answered(reply.status));
+        let reply = exchange(request).await.inspect(|reply| span.answered(reply.status));
         reply.and_then(read).inspect_err(|fault| span.failed(fault.kind(), fault))
     }
 }

@@ -14,6 +14,8 @@ use crate::{GATEWAY, balance, repository, transfer, try_transfer};
 /// Not the user's project, whose volumes a test must never remove.
 const PROJECT: &str = "breakwater-test";
 const SECOND_GATEWAY: u16 = 8180;
+const READS: [&str; 4] =
+    ["/income-salary?salary=1", "/joke", "/overview/1001", "/banking/account/getBankAccounts"];
 
 pub(crate) struct Compose {
     files: &'static str,
@@ -113,19 +115,8 @@ impl Load {
     fn read(&self, gateway: &Http) -> Vec<String> {
         let mut failures = Vec::new();
         while !self.stop.load(SeqCst) {
-            let search =
-                |path| gateway.request("POST", path).json(json!({"data": [1, 2], "target": 3}));
-            let gets = [
-                "/income-salary?salary=1",
-                "/joke",
-                "/overview/1001",
-                "/banking/account/getBankAccounts",
-            ];
-            let reads = gets.map(|path| (path, gateway.request("GET", path)));
-            for (path, read) in
-                reads.into_iter().chain(["/target", "/find"].map(|path| (path, search(path))))
-            {
-                match read.try_send() {
+            for path in READS {
+                match gateway.request("GET", path).try_send() {
                     Ok(reply) if reply.status == 200 => {}
                     other => failures.push(format!("{path}: {other:?}")),
                 }
@@ -138,6 +129,11 @@ impl Load {
     fn write(&self, gateway: &Http) {
         while !self.stop.load(SeqCst) {
             pay(gateway, self.transfers.fetch_add(1, SeqCst));
+            // The gateway never repeats a POST that may have arrived, so these may fail, but not be wrong.
+            for path in ["/target", "/find"] {
+                let reply = gateway.post(path, json!({"data": [1, 2], "target": 3}));
+                assert!(reply.status >= 500 || reply.ok()["values"] == json!([1, 2]));
+            }
         }
     }
 
@@ -194,7 +190,7 @@ fn with_replicas_no_read_fails_no_money_is_lost_and_one_limit_holds() {
         readers.map(|reader| reader.join().unwrap()).concat()
     });
     let sent = load.transfers.load(SeqCst);
-    println!("{} reads and {sent} transfers", load.rounds.load(SeqCst) * 6);
+    println!("{} reads and {sent} transfers", load.rounds.load(SeqCst) * READS.len() as u64);
     assert_eq!(failures, [""; 0]);
 
     for number in 0..sent {

@@ -22,6 +22,9 @@ const NAME_LIFETIME: Duration = Duration::from_secs(30);
 /// Per address, so that a dead one leaves time for the next.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
 
+/// What one thread's connections share for their read buffers.
+const READ_BUDGET: usize = 8 << 20;
+
 /// An answer.
 #[derive(Debug)]
 pub struct Response {
@@ -51,6 +54,7 @@ pub(crate) struct Link(Option<Box<(Connection, Rc<Endpoint>)>>);
 pub(crate) struct Origin {
     url: BaseUrl,
     resolved: Mutex<Option<(Instant, Rc<Endpoint>)>>,
+    connections: usize,
     timeout: Duration,
     body_timeout: Option<Duration>,
     kept_bytes: usize,
@@ -58,8 +62,15 @@ pub(crate) struct Origin {
 
 impl Origin {
     /// `timeout` spans connecting, sending and reading. Bodies are counted and dropped.
-    pub(crate) fn new(url: BaseUrl, timeout: Duration) -> Self {
-        Self { url, resolved: Mutex::default(), timeout, body_timeout: None, kept_bytes: 0 }
+    pub(crate) fn new(url: BaseUrl, connections: usize, timeout: Duration) -> Self {
+        Self {
+            url,
+            resolved: Mutex::default(),
+            connections,
+            timeout,
+            body_timeout: None,
+            kept_bytes: 0,
+        }
     }
 
     /// Keeps the first `kept_bytes` of each body, which must arrive within `body_timeout`.
@@ -123,7 +134,9 @@ impl Origin {
                 }
             }
         };
-        Ok(Box::new((Connection::open_within(&endpoint, CONNECT_PATIENCE).await?, endpoint)))
+        let mut connection = Connection::open_within(&endpoint, CONNECT_PATIENCE).await?;
+        connection.limit_reads(READ_BUDGET / self.connections.max(1));
+        Ok(Box::new((connection, endpoint)))
     }
 }
 

@@ -103,7 +103,7 @@ fn spawn_thread(
     let (done, finished) = oneshot::channel();
     let work = move || {
         let tasks = LocalSet::new();
-        let origin = Origin::new(shared.plan.url.clone(), shared.plan.timeout);
+        let origin = Origin::new(shared.plan.url.clone(), workers, shared.plan.timeout);
         let thread = Rc::new(Thread { origin, stats, ended: ended.clone(), shared });
         let panicked = tasks.block_on(&runtime, async {
             let all = join_all((0..workers).map(|_| spawn_local(thread.clone().work())));

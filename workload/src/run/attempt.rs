@@ -116,6 +116,7 @@ impl Caller {
         let (body, error) = match mapped {
             Ok(mut body) => {
                 body.truncate(body.floor_char_boundary(LARGEST_BODY));
+                body.shrink_to_fit();
                 (Some(body), None)
             }
             Err(why) => (None, Some(why)),

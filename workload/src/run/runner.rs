@@ -77,8 +77,8 @@ impl<So: Source, Si: Sink> Runner<So, Si> {
         log::info!("{} run {run_id}", if run_id == new_id { "starting" } else { "resuming" });
 
         let Self { source, sink, api, builder, mapper, options } = self;
-        let origin =
-            Origin::new(api, options.attempt_timeout).keeping(LARGEST_BODY, options.body_timeout);
+        let origin = Origin::new(api, options.workers as usize, options.attempt_timeout)
+            .keeping(LARGEST_BODY, options.body_timeout);
         let (tag, warned) = (options.tag.as_str().into(), Default::default());
         let caller = &Caller { origin, builder, mapper, options, tag, warned };
         let (sink, options, tally) = (&sink, &caller.options, &Tally::default());

@@ -33,7 +33,7 @@ pub(super) fn watch(command: &mut Command) -> Watched {
     Watched { seconds: started.elapsed().as_secs_f64(), peak_megabytes }
 }
 
-pub(super) fn run(store: Store, rows: u64, api_port: u16) -> Watched {
+pub(super) fn run(store: Store, rows: u64, api_port: u16, large: bool) -> Watched {
     let folder = testkit::tempdir().expect("a folder for the data");
     let file = folder.path().join("data.db");
     let with_key = "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO items";
@@ -76,8 +76,11 @@ pub(super) fn run(store: Store, rows: u64, api_port: u16) -> Watched {
         command.env(format!("{side}_BACKEND"), format!("{store:?}"));
         command.env(format!("{side}_CREDENTIALS_{}", place.0), &place.1);
     }
-    let watched = watch(&mut command);
-    let stored = query("SELECT count(*) FROM results WHERE status = 200 AND length(body) = 100");
+    let watched = watch(command.env("API_ENDPOINT", if large { "/large" } else { "/" }));
+    let kept = if large { 65_536 } else { 100 };
+    let stored = query(&format!(
+        "SELECT count(*) FROM results WHERE status = 200 AND length(body) = {kept}"
+    ));
     assert_eq!(stored, rows.to_string(), "every row has its result");
     watched
 }

@@ -13,7 +13,7 @@ use crate::rig::{Server, median};
 
 const ROUNDS: usize = 3;
 
-/// One nginx process that answers everything with 100 bytes.
+/// One nginx process that answers `/` with 100 bytes and `/large` with 200 KB.
 struct Origin {
     server: Server,
     _folder: TempDir,
@@ -28,11 +28,13 @@ impl Origin {
             "daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
              events {{ worker_connections 4096; }}
              http {{ access_log off; keepalive_requests 100000000; {}
-                     server {{ listen 127.0.0.1:{port} backlog=4096; return 200 '{}'; }} }}",
+                     server {{ listen 127.0.0.1:{port} backlog=4096; root .;
+                               location = / {{ return 200 '{}'; }} }} }}",
             temporary.concat(),
             "x".repeat(100),
         );
         std::fs::write(folder.path().join("nginx.conf"), config).expect("nginx's settings");
+        std::fs::write(folder.path().join("large"), [b'x'; 200_000]).expect("a large file");
         let mut nginx = Command::new("nginx");
         nginx.arg("-p").arg(folder.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
         Self { server: Server::on(port, &mut nginx), _folder: folder }
@@ -79,7 +81,7 @@ pub(crate) fn cost(report: &mut Report) {
 pub(crate) fn batches(report: &mut Report) {
     let origin = Origin::start();
     let (port, url) = (origin.server.port, origin.server.url("/"));
-    let run = |store, rows| batch::run(store, rows, port);
+    let run = |store, rows| batch::run(store, rows, port, false);
     let (hey, ours): (Vec<_>, Vec<_>) =
         (0..ROUNDS).map(|_| (Tool::Hey.run(&url).rate, run(batch::Store::Sqlite, 100_000))).unzip();
     let (hey, rate) = (median(hey), median(ours.iter().map(|run| 1e5 / run.seconds).collect()));
@@ -112,4 +114,6 @@ pub(crate) fn batches(report: &mut Report) {
         "MB",
         Goal::AtMost(1.2),
     );
+    let large = batch::run(batch::Store::Sqlite, 5000, port, true).peak_megabytes;
+    report.figure("workload run, 200 KB answers: peak memory", large, "MB", Goal::AtMost(150.0));
 }

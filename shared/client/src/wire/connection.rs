@@ -39,6 +39,7 @@ pub struct Connection {
     expects_head: Option<bool>,
     incoming: BytesMut,
     read_size: usize,
+    largest_read: usize,
     outgoing: BytesMut,
     unflushed: bool,
     write_failed: bool,
@@ -61,10 +62,16 @@ impl Connection {
             expects_head: None,
             incoming: BytesMut::new(),
             read_size: SMALLEST_READ,
+            largest_read: LARGEST_READ,
             outgoing: BytesMut::with_capacity(512),
             unflushed: false,
             write_failed: false,
         })
+    }
+
+    /// Keeps the read buffer to about `bytes`, for a caller who holds very many connections.
+    pub fn limit_reads(&mut self, bytes: usize) {
+        self.largest_read = bytes.clamp(SMALLEST_READ, LARGEST_READ);
     }
 
     /// Whether the last exchange is complete and the peer has since neither closed nor spoken.
@@ -239,7 +246,7 @@ impl Connection {
         }
         let read = ready!(self.socket.poll_read(task, &mut self.incoming))?;
         if read >= self.read_size {
-            self.read_size = LARGEST_READ.min(self.read_size * 4);
+            self.read_size = self.largest_read.min(self.read_size * 4);
         }
         Poll::Ready(Ok(read))
     }

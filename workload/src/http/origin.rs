@@ -104,8 +104,8 @@ impl Origin {
             while let Some(piece) = connection.chunk().await? {
                 let room = self.kept_bytes - response.body.len();
                 let kept = &piece[..piece.len().min(room)];
-                // Doubling could otherwise take nearly twice what is kept.
-                if response.body.len() + kept.len() > self.kept_bytes / 2 {
+                // A body that comes in pieces gets all its room at once, as growing leaves holes.
+                if !response.body.is_empty() {
                     response.body.reserve_exact(room);
                 }
                 response.body.extend_from_slice(kept);

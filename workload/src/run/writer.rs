@@ -11,7 +11,7 @@ use tokio::{sync::Notify, time};
 use super::{RunError, Sink, StoreError, Tally, TaskResult, patience::patiently};
 use crate::Value;
 
-const FLUSH_BYTES: usize = 4 << 20;
+const FLUSH_BYTES: usize = 2 << 20;
 const FLUSH_TIME: Duration = Duration::from_millis(500);
 /// So many results that cannot be stored in any form mean that the table is wrong, not they.
 const MOST_UNSTORABLE: u64 = 1000;

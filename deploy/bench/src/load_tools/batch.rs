@@ -17,6 +17,9 @@ pub(super) enum Store {
     ClickHouse,
 }
 
+/// Runs SQL and gives what it prints. It owns the server, if there is one.
+type Query = Box<dyn Fn(&str) -> String>;
+
 pub(super) struct Watched {
     pub(super) seconds: f64,
     pub(super) peak_megabytes: f64,
@@ -37,7 +40,7 @@ pub(super) fn run(store: Store, rows: u64, api_port: u16, large: bool) -> Watche
     let folder = testkit::tempdir().expect("a folder for the data");
     let file = folder.path().join("data.db");
     let with_key = "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO items";
-    let (place, fill, query): (_, _, Box<dyn Fn(&str) -> String>) = match store {
+    let (place, fill, query): (_, _, Query) = match store {
         Store::Sqlite => (
             ("DATABASE", file.display().to_string()),
             format!(

@@ -5,45 +5,25 @@ mod tools;
 
 use std::process::Command;
 
-use testkit::{TempDir, free_port};
 use tools::Tool;
 
 use crate::report::{Goal, Report, shown};
-use crate::rig::{Server, median};
+use crate::rig::median;
+use crate::rig::nginx::Nginx;
 
 const ROUNDS: usize = 3;
 
 /// One nginx process that answers `/` with 100 bytes and `/large` with 200 KB.
-struct Origin {
-    server: Server,
-    _folder: TempDir,
-}
-
-impl Origin {
-    fn start() -> Self {
-        let (folder, port) = (testkit::tempdir().expect("a folder for nginx"), free_port());
-        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path .;"));
-        let config = format!(
-            "daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 4096;
-             events {{ worker_connections 4096; }}
-             http {{ access_log off; keepalive_requests 100000000; {}
-                     server {{ listen 127.0.0.1:{port} backlog=4096; root .;
-                               location = / {{ return 200 '{}'; }} }} }}",
-            temporary.concat(),
-            "x".repeat(100),
-        );
-        std::fs::write(folder.path().join("nginx.conf"), config).expect("nginx's settings");
-        std::fs::write(folder.path().join("large"), [b'x'; 200_000]).expect("a large file");
-        let mut nginx = Command::new("nginx");
-        nginx.arg("-p").arg(folder.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
-        Self { server: Server::on(port, &mut nginx), _folder: folder }
-    }
+fn origin() -> Nginx {
+    let directives = format!("root .; location = / {{ return 200 '{}'; }}", "x".repeat(100));
+    let origin = Nginx::start(Command::new("nginx"), &directives);
+    std::fs::write(origin.folder.path().join("large"), [b'x'; 200_000]).expect("a large file");
+    origin
 }
 
 /// The processor time that each tool spends on a request.
 pub(crate) fn cost(report: &mut Report) {
-    let origin = Origin::start();
+    let origin = origin();
     let (url, tools) = (origin.server.url("/"), [Tool::Workload, Tool::Wrk, Tool::Hey, Tool::K6]);
     let rounds: Vec<_> = (0..ROUNDS).map(|_| tools.map(|tool| tool.run(&url))).collect();
     let figure = |tool: usize, of: fn(&tools::Cost) -> f64| {
@@ -79,7 +59,7 @@ pub(crate) fn cost(report: &mut Report) {
 
 /// `workload run` with default settings, storing every result.
 pub(crate) fn batches(report: &mut Report) {
-    let origin = Origin::start();
+    let origin = origin();
     let (port, url) = (origin.server.port, origin.server.url("/"));
     let run = |store, rows| batch::run(store, rows, port, false);
     let (hey, ours): (Vec<_>, Vec<_>) =

@@ -1,5 +1,6 @@
 //! What every benchmark needs: programs to start, load to offer, and the cost of serving it.
 
+pub(crate) mod nginx;
 pub(crate) mod usage;
 pub(crate) mod wrk;
 

@@ -1,0 +1,66 @@
+//! Processor time for each request.
+
+use super::proxies::{Job, Kind, PEERS, Proxy};
+use crate::report::{Goal, Report, shown};
+use crate::rig::median;
+use crate::rig::usage::cpu_per_request;
+use crate::rig::wrk::Wrk;
+
+const ROUNDS: usize = 5;
+
+/// Microseconds for each proxy. They take turns, so that a slow moment hits them alike.
+fn costs(proxies: &[Proxy], path: &str) -> Vec<f64> {
+    let measure = |proxy: &Proxy| {
+        let load = Wrk { seconds: 1, ..Wrk::new(proxy.server.url(path)) };
+        cpu_per_request(proxy.server.process.pid(), || load.run_clean().requests)
+    };
+    let rounds: Vec<Vec<f64>> =
+        (0..ROUNDS).map(|_| proxies.iter().map(measure).collect()).collect();
+    (0..proxies.len())
+        .map(|proxy| median(rounds.iter().map(|round| round[proxy]).collect()))
+        .collect()
+}
+
+pub(crate) fn cost(report: &mut Report) {
+    let origin = super::origin();
+    let job = Job::forward_to(origin.server.port);
+
+    let all: Vec<_> =
+        [Kind::Breakwater].iter().chain(&PEERS).map(|kind| kind.start(&job)).collect();
+    for (measure, path, most) in
+        [("CPU per proxied request", "/small", 1.0), ("CPU per 100 KB answer", "/large", 1.2)]
+    {
+        let costs = costs(&all, path);
+        let mut peers: Vec<_> =
+            PEERS.iter().map(|kind| kind.name()).zip(costs[1..].iter().copied()).collect();
+        peers.sort_by(|one, other| one.1.total_cmp(&other.1));
+        report.ratio(&format!("Gateway: {measure}"), costs[0], peers[0], "µs", Goal::AtMost(most));
+        let others: Vec<_> = peers[1..]
+            .iter()
+            .map(|(name, cost)| format!("{name} {}", shown(*cost, "µs")))
+            .collect();
+        report.note("The other peers", "", &others.join(", "));
+    }
+    drop(all);
+
+    let caching = Job { cache: true, ..job.clone() };
+    let hits = costs(&[Kind::Breakwater, Kind::Nginx].map(|kind| kind.start(&caching)), "/small");
+    report.ratio(
+        "Gateway: CPU per cache hit",
+        hits[0],
+        ("nginx", hits[1]),
+        "µs",
+        Goal::AtMost(0.65),
+    );
+
+    let routed =
+        [999, 0].map(|extra_routes| Kind::Breakwater.start(&Job { extra_routes, ..job.clone() }));
+    let routed = costs(&routed, "/service-777/42/details");
+    report.ratio(
+        "Gateway: CPU with 1,000 routes",
+        routed[0],
+        ("one route", routed[1]),
+        "µs",
+        Goal::AtMost(1.1),
+    );
+}

@@ -94,6 +94,7 @@ impl Worker {
         answer.headers_mut().insert(REQUEST_ID, context.request_id().clone());
         fit_to_connection(&mut answer, head);
         record.status = Some(answer.status());
+        client::join_burst().await;
         match unread {
             None => answer,
             unread => answer.map_body(|_, mut body| {

@@ -1,9 +1,11 @@
 //! The public listener. It sits on actix-http, since the gateway has a router of its own.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use actix_http::{HttpServiceBuilder, Request};
@@ -12,7 +14,6 @@ use actix_service::{ServiceFactory, fn_service};
 use actix_tls::accept::rustls_0_23::TlsStream;
 use chassis::metrics::HttpMetrics;
 use chassis::{Service, StartError};
-use futures_util::FutureExt;
 use tokio::net::TcpStream;
 
 use crate::caller::Peer;
@@ -33,8 +34,8 @@ pub(crate) fn serve(
     service: &Service,
 ) -> Result<(SocketAddr, Server), StartError> {
     let failed = |error: std::io::Error| StartError::other("server", error);
-    #[cfg(unix)]
-    allow_all_descriptors();
+    #[cfg(target_os = "linux")]
+    make_room_for_connections();
     let listener = chassis::listen(&settings.listen.host, settings.listen.port)?;
     let address = listener.local_addr().map_err(failed)?;
     let workers = settings
@@ -55,10 +56,7 @@ pub(crate) fn serve(
             metrics: HttpMetrics::new(&metrics),
             tracer: tracer.clone(),
         });
-        // Boxed, or every idle connection would hold room for a request's whole future.
-        fn_service(move |request: Request| {
-            Box::pin(worker.clone().serve(request).map(Ok::<_, Infallible>))
-        })
+        fn_service(move |request: Request| drive(worker.clone().serve(request)))
     };
     let server = if settings.tls {
         let peer =
@@ -72,6 +70,22 @@ pub(crate) fn serve(
         server.listen("gateway", listener, move || http(&draining, peer).h1(handler()).tcp())
     };
     Ok((address, server.map_err(failed)?.run()))
+}
+
+/// Boxes a request's future, or every idle connection would hold room for one.
+///
+/// actix polls a new handler twice in a row. The second poll is put off until the task's next
+/// turn, since it would undo a [`client::join_burst`] and could find nothing else to do.
+fn drive<T>(handler: impl Future<Output = T>) -> impl Future<Output = Result<T, Infallible>> {
+    let (mut handler, mut polls) = (Box::pin(handler), 0_u8);
+    poll_fn(move |task| {
+        polls = polls.saturating_add(1);
+        if polls == 2 {
+            task.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        handler.as_mut().poll(task).map(Ok)
+    })
 }
 
 fn http<Io: 'static, S>(
@@ -101,14 +115,15 @@ where
         .on_connect_ext(move |socket, data| drop(data.insert(Rc::new(peer_of(socket)))))
 }
 
-/// The usual soft limit of 1,024 would be reached at about 500 requests in flight.
-#[cfg(unix)]
-fn allow_all_descriptors() {
+/// The usual limit of 1,024 files would be reached at about 500 requests in flight. And huge pages
+/// would make the whole of each idle connection's buffers resident, where it uses their start.
+#[cfg(target_os = "linux")]
+fn make_room_for_connections() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-    let raised = getrlimit(Resource::RLIMIT_NOFILE)
+    let files = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    if let Err(error) = raised {
-        log::debug!("the limit on open files stays as it is: {error}");
+    if let Err(error) = files.and(nix::sys::prctl::set_thp_disable(true)) {
+        log::debug!("the process keeps its settings for open files or huge pages: {error}");
     }
 }

@@ -31,7 +31,9 @@ pub use base_url::{BaseUrl, BaseUrlError, escape};
 pub use blame::Blame;
 pub use context::{Context, REQUEST_ID, TIME_LEFT};
 pub use error::{Error, Fault};
-pub use forward::{Content, Download, ForwardError, Forwarder, Incoming, Outgoing, UploadError};
+pub use forward::{
+    Content, Download, ForwardError, Forwarder, Incoming, Outgoing, UploadError, join_burst,
+};
 pub use replicas::{HealthCheck, Replica, ReplicaSettings, Replicas, Resolver};
 pub use reply::{Reply, retry_after};
 pub use tls::{Trust, crypto_provider};

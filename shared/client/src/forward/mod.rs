@@ -3,6 +3,7 @@
 //! It uses [`wire`](crate::wire) connections in place of awc, whose pool and task for each request
 //! cost more than a proxy can afford. Balancing and failure rules are those of every other call.
 
+mod batch;
 mod download;
 mod message;
 mod miss;
@@ -12,6 +13,7 @@ mod upload;
 use std::future::poll_fn;
 use std::time::Duration;
 
+pub use batch::join_burst;
 pub use download::Download;
 use download::{Exchange, Pause};
 pub use message::{Content, ForwardError, Incoming, Outgoing};
@@ -127,6 +129,7 @@ impl Forwarder {
                 upload,
                 pause: Pause::of(request.idle),
             };
+            join_burst().await;
             let head = match poll_fn(|task| exchange.poll_head(task, self.timeout)).await {
                 // The server closed an idle connection just as it was reused.
                 Err(Miss::Fault(Fault::Disconnected)) if reused && request.is_repeatable() => {

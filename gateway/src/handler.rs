@@ -94,7 +94,10 @@ impl Worker {
         answer.headers_mut().insert(REQUEST_ID, context.request_id().clone());
         fit_to_connection(&mut answer, head);
         record.status = Some(answer.status());
-        client::join_burst().await;
+        // A large body is better written while it is still in the processor's cache.
+        if matches!(answer.body().size(), BodySize::None | BodySize::Sized(..=16_384)) {
+            client::join_burst().await;
+        }
         match unread {
             None => answer,
             unread => answer.map_body(|_, mut body| {

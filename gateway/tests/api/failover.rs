@@ -6,7 +6,8 @@ use crate::{ALL, Gateway, echo, read_head};
 
 #[test]
 fn a_replica_that_fails_in_any_way_goes_unnoticed() {
-    let faults: [fn(&Seen) -> Answer; 5] = [
+    let faults: [fn(&Seen) -> Answer; 6] = [
+        |_| Answer::status(503).header("x-fault", "overload"),
         |_| Answer::status(503),
         |_| Answer::reset(),
         |_| Answer::close(),

@@ -120,3 +120,11 @@ fn the_timeout_starts_once_the_body_has_been_sent() {
     assert!(read_head(&mut slow).starts_with("HTTP/1.1 200 "));
     drop(release);
 }
+
+#[test]
+fn an_upstream_that_hangs_up_on_a_slow_upload_is_not_blamed() {
+    let (gateway, mut caller, upstream) = by_hand(CHUNKED_POST);
+    drop(upstream);
+    assert!(read_head(&mut caller).starts_with("HTTP/1.1 502 "));
+    assert_eq!(gateway.replica(0)["breaker"]["totals"]["failures"], 0);
+}

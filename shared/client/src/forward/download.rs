@@ -11,7 +11,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::upload::{Stage, Upload};
 use super::{Miss, UploadError, pool};
-use crate::wire::Connection;
+use crate::wire::{Connection, WireError};
 use crate::{Fault, Replica};
 
 /// The body of an upstream's answer. A body that is cut short ends in an error.
@@ -59,7 +59,10 @@ impl Exchange {
         let stage = self.pump(task)?;
         if let Poll::Ready(head) = self.connection.poll_head(task) {
             self.pause.running = false;
-            return Poll::Ready(head.map_err(|error| Miss::Fault(error.into())));
+            let sent = stage.is_none_or(|stage| stage == Stage::Sent);
+            let miss =
+                |error: WireError| if sent { Miss::Fault(error.into()) } else { Miss::Unwanted };
+            return Poll::Ready(head.map_err(miss));
         }
         let limit = match stage {
             None => return Poll::Pending,
@@ -138,16 +141,12 @@ impl Download {
         if !self.ahead.is_empty() {
             return Poll::Ready(Ok(Some(std::mem::take(&mut self.ahead))));
         }
-        let replica = self.rest.as_ref().map(|rest| rest.replica.clone());
-        self.poll_rest(task).map_err(|miss| {
-            // Its attempt has ended, so the replica's breaker hears of this by itself.
-            if let (Miss::Fault(_), Some(breaker)) =
-                (&miss, replica.as_deref().and_then(Replica::breaker))
-            {
-                breaker.try_acquire().into_iter().for_each(|permit| permit.failure());
-            }
-            Fault::Disconnected
-        })
+        let piece = ready!(self.poll_rest(task));
+        // No breaker hears of it: a server also gives up on a caller who reads too slowly.
+        if let (Err(Miss::Fault(_)), Some(exchange)) = (&piece, &self.rest) {
+            exchange.replica.disfavour();
+        }
+        Poll::Ready(piece.map_err(|_| Fault::Disconnected))
     }
 
     fn poll_rest(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Miss>> {

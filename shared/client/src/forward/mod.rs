@@ -62,6 +62,7 @@ impl Forwarder {
             Err(Failed(Miss::Status(answer))) => return Ok(*answer),
             Err(Failed(Miss::Upload(error))) => return Err(ForwardError::Upload(error)),
             Err(Failed(Miss::Fault(fault))) => Failed(fault),
+            Err(Failed(Miss::Unwanted)) => Failed(Fault::Disconnected),
             Err(Failed(Miss::TimedOut) | TimedOut) => TimedOut,
             Err(DeadlineExceeded) => DeadlineExceeded,
             Err(Rejected(why)) => Rejected(why),

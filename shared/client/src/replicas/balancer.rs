@@ -12,8 +12,6 @@ use crate::wire::CONNECT_TIMEOUT;
 
 /// The wait for a connection while another replica is left to try.
 const QUICK_CONNECT: Duration = Duration::from_millis(400);
-/// A failure counts as an answer this slow, in seconds, so failing fast wins no traffic.
-const FAILURE_LATENCY: f64 = 1.0;
 /// An attempt that was cut off would have taken longer still; it counts this many times over.
 const CUT_OFF_FACTOR: f64 = 4.0;
 /// The second choice wins only if it costs less than this share of the first.
@@ -161,7 +159,7 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
         lease.replica.0.unreachable.store(transport == Outcome::Failure, Relaxed);
         match harm {
             Harm::None => load.answered(lease.began, now),
-            _ => load.penalize(cut_off.max(FAILURE_LATENCY), now),
+            _ => load.penalize(cut_off.max(load::FAILURE_LATENCY), now),
         }
         lease.transport.into_iter().for_each(|permit| permit.record(transport));
         lease.scoped.into_iter().for_each(|permit| permit.record(scoped));

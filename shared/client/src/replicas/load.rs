@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
 
 use tokio::time::Instant;
 
+/// A failure counts as an answer this slow, in seconds, so failing fast wins no traffic.
+pub(super) const FAILURE_LATENCY: f64 = 1.0;
 /// The weight of a new sample.
 const SMOOTHING: f64 = 0.25;
 /// The estimate of an unused replica halves in this many seconds, so that it is tried again.
@@ -51,10 +52,6 @@ impl Load {
 
     pub(super) fn in_flight(&self) -> u32 {
         self.in_flight.load(Relaxed)
-    }
-
-    pub(super) fn latency(&self) -> Duration {
-        Duration::from_secs_f64(self.latency.get())
     }
 
     pub(super) fn begin(&self) {

@@ -1,13 +1,12 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use resilience::{CircuitBreaker, Permit, Rejected};
 use tokio::sync::Notify;
 
 use super::ReplicaSettings;
-use super::load::Load;
+use super::load::{self, Load};
 use crate::wire::Endpoint;
 
 /// One address of an upstream, and what is known about it.
@@ -83,9 +82,9 @@ impl Replica {
         self.load.in_flight()
     }
 
-    /// The latency that balancing expects of it. A failure counts as a slow answer.
-    pub fn latency(&self) -> Duration {
-        self.load.latency()
+    /// Makes balancing avoid it for a while, as after a failed attempt.
+    pub(crate) fn disfavour(&self) {
+        self.load.penalize(load::FAILURE_LATENCY, load::now());
     }
 
     /// The breaker on its transport.

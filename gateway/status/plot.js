@@ -23,7 +23,8 @@ export function plot(canvas, series, format) {
 
   pen.fillStyle = getComputedStyle(canvas).color;
   pen.font = "10px system-ui, sans-serif";
-  pen.fillText(format(top), 0, 9);
+  pen.textAlign = "right";
+  pen.fillText(format(top), width, 9);
   pen.globalAlpha = 0.2;
   pen.fillRect(0, HEADROOM - 2, width, 1);
   pen.globalAlpha = 1;

@@ -113,7 +113,7 @@ def main() -> None:
             )
             threading.Thread(target=keep_busy, args=(gateway, done), daemon=True).start()
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1360, "height": 830})
+            page = browser.new_page(viewport={"width": 1360, "height": 760})
             page.on("pageerror", lambda error: surprises.append(str(error)))
             page.on(
                 "request",

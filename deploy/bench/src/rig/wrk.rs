@@ -6,11 +6,10 @@ use super::{LOAD_CORE, pinned};
 
 /// Makes wrk end with one line of JSON.
 const SUMMARY: &str = r#"
-done = function(run, latency)
+done = function(run)
   local e = run.errors
-  io.write(string.format('\n{"requests":%d,"seconds":%f,"failures":%d,"p99_ms":%f}\n',
-    run.requests, run.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout,
-    latency:percentile(99) / 1e3))
+  io.write(string.format('\n{"requests":%d,"seconds":%f,"failures":%d}\n',
+    run.requests, run.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout))
 end
 "#;
 
@@ -28,7 +27,6 @@ pub(crate) struct Summary {
     pub(crate) seconds: f64,
     /// Socket errors, timeouts, and statuses of 400 and up.
     pub(crate) failures: u64,
-    pub(crate) p99_ms: f64,
 }
 
 impl Wrk {

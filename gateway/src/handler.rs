@@ -18,7 +18,7 @@ use crate::gateway::Gateway;
 use crate::route::{Action, Route};
 use crate::routing::Miss;
 use crate::table::Table;
-use crate::{cors, proxy};
+use crate::{advice, cors, proxy};
 
 /// nginx's convention for a caller who left before the answer.
 const CALLER_LEFT: u16 = 499;
@@ -81,6 +81,7 @@ impl Worker {
                 let mut answer = self
                     .guard_and_act(&table, route, caller, payload, &mut decision)
                     .await
+                    .map_err(|problem| advice::with_how_to_retry(problem, &head.method))
                     .unwrap_or_else(answer::refusal);
                 if let Some((decision, decided_at)) = decision {
                     describe_limit(&decision, decided_at, answer.headers_mut());
@@ -137,7 +138,7 @@ impl Worker {
             None => None,
             Some(scheme) => match Box::pin(scheme.identify(&caller.head.headers)).await {
                 Ok(identity) => Some(identity),
-                Err(denial) => return Ok(scheme.refuse(denial)),
+                Err(denial) => return scheme.refuse(denial),
             },
         };
         let caller = Caller { identity: identity.as_ref(), ..caller };

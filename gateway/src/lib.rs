@@ -4,6 +4,7 @@
 //! [`cache`] or [`compose`]. Balancing, failover and the wire belong to the `client` crate.
 
 mod admin;
+mod advice;
 mod answer;
 mod auth;
 mod cache;

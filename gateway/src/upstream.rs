@@ -15,7 +15,7 @@ use resilience::{Adaptive, Breaker, Budget, Hedge, PolicySettings, Retry};
 use crate::admin::{Changes, Traffic};
 use crate::caller::Caller;
 use crate::config::{Period, Source, Switch, UpstreamSettings, at, ensure, out_of_range};
-use crate::{proxy, tls};
+use crate::{advice, proxy, tls};
 
 pub(crate) const DEFAULT_IDLE: Duration = Duration::from_secs(60);
 
@@ -114,7 +114,8 @@ impl Upstream {
             Err(ForwardError::Upstream(error)) => {
                 // Shedding and a spent round of probes have no known end, but are short.
                 let soon = (error.status() == 503).then_some(Duration::from_secs(1));
-                (Err(Problem::from(&error).retry_after(error.retry_after().or(soon))), true)
+                let problem = Problem::from(&error).retry_after(error.retry_after().or(soon));
+                (Err(advice::with_outcome(problem, request.method, &error)), true)
             }
             Err(ForwardError::Upload(error)) => (Err(proxy::upload_problem(error)), false),
         };

@@ -74,12 +74,10 @@ impl Scheme {
         }
     }
 
-    pub(crate) fn refuse(&self, denial: Denial) -> Answer {
+    pub(crate) fn refuse(&self, denial: Denial) -> Result<Answer, Problem> {
         let (challenge, detail) = match (self, denial) {
             (_, Denial::Unavailable) => {
-                return answer::refusal(Problem::unavailable(
-                    "the keys that check tokens cannot be fetched",
-                ));
+                return Err(Problem::unavailable("the keys that check tokens cannot be fetched"));
             }
             (Self::ApiKeys(keys), Denial::Missing) => {
                 ("ApiKey", format!("this route needs an API key in {}", keys.field()))
@@ -94,7 +92,7 @@ impl Scheme {
         };
         let mut answer = answer::refusal(Problem::new(StatusCode::UNAUTHORIZED, detail));
         answer.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
-        answer
+        Ok(answer)
     }
 }
 

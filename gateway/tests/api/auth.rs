@@ -204,7 +204,9 @@ fn published_keys_are_followed_as_they_rotate_and_outlast_their_issuer() {
     let (server, mut issuer) = (echo(), Upstream::start(|_| Answer::status(500)));
     let gateway =
         guarded(&server, &jwt("EdDSA", &format!("jwks_url: '{}/keys'", issuer.url())), &[]);
-    ask(&gateway, &signed(0)).assert_problem(503, "cannot be fetched");
+    let write =
+        gateway.request("POST", "/admin").header("authorization", &format!("bearer {}", signed(0)));
+    write.body("").send().assert_problem(503, "cannot be fetched; to try again");
     issuer.set(publish(0));
     assert_eq!(ask(&gateway, &signed(0)).status, 200);
     (0..50).for_each(|_| assert_eq!(ask(&gateway, &signed(1)).status, 401));

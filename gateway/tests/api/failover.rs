@@ -220,3 +220,30 @@ fn a_full_upstream_sheds_at_once_and_others_still_serve() {
     );
     assert_eq!((gateway.get("/other").status, hung.calls()), (200, 3));
 }
+
+#[test]
+fn a_failed_write_is_told_whether_it_may_have_happened_and_to_keep_its_id() {
+    let mut server =
+        Upstream::start(
+            |seen| if seen.target == "/hang" { Answer::hang() } else { Answer::close() },
+        );
+    let gateway = Gateway::before(
+        &[&server],
+        "timeout: 2s, breaker: {consecutive_failures: 4, open_for: 1h}",
+        ALL,
+    );
+    let told = |path, status, outcome| {
+        let advice = format!("{outcome}; to try again, send the same request with the same id");
+        gateway.post(path, "{}").assert_problem(status, &advice);
+    };
+    told("/hang", 504, "the outcome is unknown");
+    told("/", 502, "the outcome is unknown");
+    assert_eq!(
+        gateway.get("/").json()["detail"],
+        "up closed the connection before it had answered"
+    );
+    server.stop();
+    told("/", 502, "nothing was sent");
+    gateway.get("/");
+    told("/", 503, "nothing was sent");
+}

@@ -9,10 +9,11 @@ use actix_http::header::{self, HeaderValue};
 use actix_http::{ConnectionType, Method, Payload, Request, RequestHead, StatusCode, Version};
 use chassis::metrics::{HttpMetrics, method_label};
 use chassis::{Problem, UnreadBodyGuard, describe_limit, too_many_requests};
-use client::{Content, Context, REQUEST_ID, Span, Tracer};
+use client::{Context, REQUEST_ID, Span, Tracer};
 use resilience::Decision;
 
 use crate::answer::{self, Answer};
+use crate::cache::Write;
 use crate::caller::{Caller, Peer, host_name, text};
 use crate::gateway::Gateway;
 use crate::route::{Action, Route};
@@ -151,16 +152,21 @@ impl Worker {
                         .await;
                 let content = content.map_err(proxy::upload_problem)?;
                 let store = &self.gateway.cache;
-                if let (Some(cached), Content::None) = (cached, &content)
+                if let Some(cached) = cached
+                    && content.is_empty()
                     && let Some(answer) = cached.serve(store, proxy, &caller).await
                 {
                     return answer;
                 }
-                let answer = proxy.pass(&caller, content).await;
-                if !caller.head.method.is_safe() {
-                    store.invalidate(&caller, answer.as_ref().ok());
+                let write = Write::begin(store, &caller);
+                let answer = proxy.pass(&caller, content).await?;
+                if let Some(write) = write {
+                    write.answered(&answer);
                 }
-                answer
+                Ok(match cached {
+                    Some(cached) => cached.bypassed(store, answer),
+                    None => answer,
+                })
             }
             Action::Compose(composition) => Box::pin(composition.serve(&caller)).await,
             Action::Docs(docs) => Box::pin(docs.serve(&caller)).await,

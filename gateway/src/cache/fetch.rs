@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix_http::header::{self, HeaderMap};
+use actix_http::header::{self, HeaderMap, HeaderName};
 use actix_http::{Method, RequestHead, ResponseHead, StatusCode};
 use bytes::Bytes;
 use client::wire::Head;
@@ -13,7 +13,7 @@ use super::entry::{Entry, Terms};
 use super::store::{Key, LARGEST_ENTRY};
 use super::{Cached, Fetched, Store};
 use crate::answer::Answer;
-use crate::caller::{Caller, Peer, content_length};
+use crate::caller::{Caller, Peer, content_length, elements};
 use crate::proxy::{self, Proxy, fields};
 
 /// A fetch that owns all that it needs, so that it can outlive the request that began it.
@@ -57,7 +57,7 @@ impl Fetch {
                     .map(|body| Bytes::copy_from_slice(body)),
             ),
         };
-        let entry = Terms::of(status, &headers, &self.route.settings).zip(whole);
+        let entry = self.terms(status, &headers).zip(whole);
         let entry = entry.map(|(terms, body)| {
             Arc::new(Entry::new(status, &headers, body, terms, &self.head.headers, asked))
         });
@@ -83,15 +83,29 @@ impl Fetch {
         }
     }
 
-    /// The caller's own conditions are left out: the cache needs a body, and applies them itself.
-    async fn ask(&self) -> Result<Incoming, chassis::Problem> {
-        let caller = Caller {
+    /// Variants are told apart by what callers send, so an answer that varies by something else,
+    /// such as the address that the gateway adds, cannot be stored.
+    fn terms(&self, status: StatusCode, headers: &HeaderMap) -> Option<Terms> {
+        let in_key = [header::HOST, header::X_FORWARDED_HOST, header::X_FORWARDED_PROTO];
+        let told_apart = elements(headers, &header::VARY)
+            .filter_map(|name| HeaderName::from_bytes(name).ok())
+            .all(|name| in_key.contains(&name) || fields::arrives_as_sent(&self.caller(), &name));
+        Terms::of(status, headers, &self.route.settings).filter(|_| told_apart)
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        Caller {
             head: &self.head,
             peer: &self.peer,
             trusted: self.trusted,
             context: &self.context,
             identity: None,
-        };
+        }
+    }
+
+    /// The caller's own conditions are left out: the cache needs a body, and applies them itself.
+    async fn ask(&self) -> Result<Incoming, chassis::Problem> {
+        let caller = self.caller();
         let target = self.proxy.target(&caller)?;
         let fields = |head: &mut Head<'_>| {
             fields::write_request(head, &caller, |name| !name.starts_with("if-"));
@@ -108,11 +122,7 @@ impl Fetch {
         let read_ahead = |head: &ResponseHead| {
             let fits =
                 content_length(&head.headers).is_none_or(|length| length <= LARGEST_ENTRY as u64);
-            if fits && Terms::of(head.status, &head.headers, &self.route.settings).is_some() {
-                LARGEST_ENTRY
-            } else {
-                0
-            }
+            if fits && self.terms(head.status, &head.headers).is_some() { LARGEST_ENTRY } else { 0 }
         };
         let request = Outgoing {
             read_ahead: &read_ahead,

@@ -5,6 +5,7 @@ mod entry;
 mod fetch;
 mod lookup;
 mod store;
+mod write;
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use lookup::Lookup;
 use serde::Deserialize;
 pub(crate) use store::Store;
 use store::{Key, key_of};
+pub(crate) use write::Write;
 
 use crate::answer::Answer;
 use crate::caller::Caller;
@@ -84,7 +86,8 @@ impl Use {
             Self::Revalidated => {
                 const { HeaderValue::from_static("breakwater; fwd=stale; fwd-status=304") }
             }
-            Self::Miss | Self::Bypass => const { HeaderValue::from_static("breakwater; fwd=miss") },
+            Self::Miss => const { HeaderValue::from_static("breakwater; fwd=miss") },
+            Self::Bypass => const { HeaderValue::from_static("breakwater; fwd=bypass") },
         };
         store.count(self);
         answer.headers_mut().append(CACHE_STATUS, status);
@@ -125,7 +128,6 @@ impl Cached {
             || asked.no_store
             || headers.keys().any(personal)
         {
-            store.count(Use::Bypass);
             return None;
         }
         let key = key_of(caller, caller.target());
@@ -147,11 +149,15 @@ impl Cached {
             .blaming(Blame::Caller)));
         }
         if head.method == Method::HEAD {
-            store.count(Use::Bypass);
             return None;
         }
         let fetch = self.fetch(store, proxy, caller, key, stored.cloned());
         Box::pin(Lookup { store, caller, asked, resource, fetch }.finish()).await
+    }
+
+    /// Marks the answer to a request that [`serve`](Self::serve) left to be passed on.
+    pub(crate) fn bypassed(&self, store: &Store, answer: Answer) -> Answer {
+        Use::Bypass.mark(store, answer)
     }
 
     fn fetch(

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use actix_http::Uri;
 use actix_http::header::{self, HeaderMap};
 use chassis::metrics::{Counter, Metrics};
 use quick_cache::Weighter;
@@ -13,8 +12,7 @@ use resilience::SingleFlight;
 
 use super::entry::Entry;
 use super::{Fetched, Use};
-use crate::answer::Answer;
-use crate::caller::{Caller, text};
+use crate::caller::Caller;
 use crate::proxy::fields::origin;
 
 pub(super) const LARGEST_ENTRY: usize = 1 << 20;
@@ -55,17 +53,23 @@ pub(crate) struct Store {
     resources: quick_cache::sync::Cache<Key, Arc<Resource>, BySize>,
     pub(super) flights: SingleFlight<Key, Fetched>,
     /// Writes so far, by a hash of the key. A fetch that a write has overtaken stores nothing.
-    writes: [AtomicU64; 256],
+    writes: [AtomicU64; 4096],
     hasher: foldhash::fast::RandomState,
     uses: [Counter; Use::ALL.len()],
 }
 
 pub(super) fn key_of(caller: &Caller<'_>, target: &str) -> Key {
     let (scheme, host) = origin(caller);
+    // A proxy may pass on a caller's own `X-Forwarded-Host`, while `Host` still picks the site.
+    let site = caller
+        .forwarded(&header::X_FORWARDED_HOST)
+        .and_then(|_| caller.head.headers.get(header::HOST));
     let mut key = [
         scheme.as_bytes(),
         b"\n",
         host.map_or(b"", |host| host.as_bytes()),
+        b"\n",
+        site.map_or(b"", |site| site.as_bytes()),
         b"\n",
         target.as_bytes(),
     ]
@@ -149,27 +153,9 @@ impl Store {
         }
     }
 
-    /// Forgets the target of a write, and the local URLs that its answer names (RFC 9111, 4.4).
-    /// A write with no answer may have happened, so only a 4xx leaves the cache as it is.
-    pub(crate) fn invalidate(&self, caller: &Caller<'_>, answer: Option<&Answer>) {
-        if answer.is_some_and(|answer| answer.status().is_client_error()) {
-            return;
-        }
-        let named = [header::LOCATION, header::CONTENT_LOCATION]
-            .map(|name| text(answer?.headers(), &name)?.parse::<Uri>().ok());
-        let own_host = |uri: &&Uri| {
-            uri.authority()
-                .is_none_or(|host| origin(caller).1.is_some_and(|own| own == host.as_str()))
-        };
-        let named = named
-            .iter()
-            .flatten()
-            .filter(own_host)
-            .filter_map(|uri| Some(uri.path_and_query()?.as_str()));
-        for target in named.chain([caller.target()]) {
-            let key = key_of(caller, target);
-            self.writes(&key).fetch_add(1, SeqCst);
-            self.resources.remove(&key);
-        }
+    /// Also keeps the fetches that are under way from storing it again.
+    pub(super) fn forget(&self, key: &Key) {
+        self.writes(key).fetch_add(1, SeqCst);
+        self.resources.remove(key);
     }
 }

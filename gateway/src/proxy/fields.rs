@@ -37,30 +37,42 @@ fn tells_origin(name: &str) -> bool {
         || matches!(name, "forwarded" | "x-real-ip" | "x-original-url" | "x-rewrite-url")
 }
 
-/// Writes the caller's end-to-end fields that are `wanted`, then the gateway's own.
-pub(crate) fn write_request(
-    out: &mut Head<'_>,
-    caller: &Caller<'_>,
-    wanted: impl Fn(&str) -> bool,
-) {
-    let headers = &caller.head.headers;
+/// Tells which of the caller's fields go no further.
+fn stops_here(caller: &Caller<'_>) -> impl Fn(&HeaderName) -> bool {
     let (named, secret) = (
-        elements(headers, &header::CONNECTION),
+        elements(&caller.head.headers, &header::CONNECTION),
         caller.identity.and_then(|identity| identity.secret_field.as_ref()),
     );
-    for (field, value) in headers {
+    move |field| {
         let name = field.as_str();
         // Servers in the CGI tradition read `_` as `-`.
         let disguised = name.contains('_').then(|| name.replace('_', "-"));
-        let dropped = is_hop_by_hop(name)
+        is_hop_by_hop(name)
             || matches!(name, "host" | "content-length" | "expect" | "x-authenticated-as")
             || matches!(name, "x-forwarded-for" | "x-forwarded-host" | "x-forwarded-proto")
             || (!caller.trusted && tells_origin(name))
             || disguised.is_some_and(|name| tells_origin(&name) || name == IDENTITY.as_str())
             || Context::writes(field)
             || Some(field) == secret
-            || named.clone().any(|named| named.eq_ignore_ascii_case(name.as_bytes()));
-        if !dropped && wanted(name) {
+            || named.clone().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
+    }
+}
+
+/// Whether the upstream sees in `field` what the caller sent in it, or nothing if it sent nothing.
+pub(crate) fn arrives_as_sent(caller: &Caller<'_>, field: &HeaderName) -> bool {
+    let ours = field == header::X_FORWARDED_FOR || Context::writes(field);
+    !(ours || caller.head.headers.contains_key(field) && stops_here(caller)(field))
+}
+
+/// Writes the caller's end-to-end fields that are `wanted`, then the gateway's own.
+pub(crate) fn write_request(
+    out: &mut Head<'_>,
+    caller: &Caller<'_>,
+    wanted: impl Fn(&str) -> bool,
+) {
+    let dropped = stops_here(caller);
+    for (field, value) in &caller.head.headers {
+        if !dropped(field) && wanted(field.as_str()) {
             out.field(field, value);
         }
     }

@@ -1,7 +1,7 @@
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use testkit::{Answer, Reply, Seen, Upstream, at_once, wait_until};
+use testkit::{Answer, Reply, Seen, Upstream, at_once, exchange, wait_until};
 
 use crate::{Gateway, file, read_head};
 
@@ -218,4 +218,66 @@ fn the_cache_stays_within_its_size() {
         (500_000.0..=1_000_000.0)
             .contains(&gateway.admin.metric("gateway_cache_bytes", &[]).unwrap())
     );
+}
+
+#[test]
+fn an_answer_that_varies_by_the_callers_address_is_not_shared() {
+    let (_server, gateway) =
+        caching(|seen| counting(seen, "max-age=3600").header("vary", &seen.target[1..]));
+    let twice = |path| [(); 2].map(|()| gateway.get(path).text());
+    assert_eq!([twice("/x-forwarded-for"), twice("/host")], [["0", "1"], ["2", "2"]]);
+}
+
+#[test]
+fn a_field_that_never_reached_the_upstream_cannot_name_a_variant() {
+    let (_server, gateway) = caching(|seen| {
+        let answer = Answer::text(200, seen.header("accept-language").unwrap_or("none"));
+        answer.header("vary", "accept-language").header("cache-control", "max-age=3600")
+    });
+    let request = format!(
+        "GET / HTTP/1.1\r\nhost: {}\r\naccept-language: de\r\nconnection: close, accept-language\r\n\r\n",
+        gateway.address()
+    );
+    assert!(exchange(gateway.address(), request).ends_with("none"));
+    assert_eq!(gateway.get_with("/", "accept-language", "de").text(), "de");
+}
+
+#[test]
+fn a_forwarded_host_cannot_store_one_sites_answer_for_another() {
+    let server = Upstream::start(|seen| {
+        Answer::text(200, seen.header("host").unwrap()).header("cache-control", "max-age=3600")
+    });
+    let gateway = Gateway::start(&format!(
+        "trusted_proxies: [127.0.0.1]\n{}",
+        file(&[&server], "preserve_host: true", CACHED)
+    ));
+    let misleading = gateway.request("GET", "/").header("x-forwarded-host", "a.test");
+    assert_eq!(misleading.header("host", "b.test").send().text(), "b.test");
+    assert_eq!(gateway.get_with("/", "host", "a.test").text(), "a.test");
+}
+
+#[test]
+fn a_write_whose_caller_leaves_still_forgets_its_target() {
+    let (server, gateway) = caching(|seen| match &*seen.method {
+        "GET" => counting(seen, "max-age=3600"),
+        _ => Answer::hang(),
+    });
+    assert_eq!(gateway.get_with("/", "host", "a").text(), "0");
+    let writer = gateway.raw("DELETE / HTTP/1.1\r\nhost: a\r\n\r\n");
+    wait_until("the write has arrived", || server.calls() == 2);
+    drop(writer);
+    wait_until("the writer has left", || {
+        gateway.admin.metric("gateway_http_requests_total", &["499"]).is_some()
+    });
+    assert_eq!(gateway.get_with("/", "host", "a").text(), "2");
+}
+
+#[test]
+fn a_get_with_a_length_of_zero_is_cached_and_one_with_a_cookie_says_that_it_was_not() {
+    let (_server, gateway) = caching(|seen| counting(seen, "max-age=3600"));
+    gateway.get_with("/", "host", "a");
+    let head =
+        read_head(&mut gateway.raw("GET / HTTP/1.1\r\nhost: a\r\ncontent-length: 0\r\n\r\n"));
+    assert!(head.contains("breakwater; hit"), "{head}");
+    assert_eq!(status(&gateway.get_with("/", "cookie", "a=1")), "fwd=bypass");
 }

@@ -79,6 +79,15 @@ impl Outgoing<'_> {
 }
 
 impl Content {
+    /// Whether it is known to have no bytes.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::None => true,
+            Self::Whole(body) => body.is_empty(),
+            Self::Stream { .. } => false,
+        }
+    }
+
     /// Ends the head. A stream becomes an upload, which is pumped while the answer is awaited.
     pub(super) fn follow(&self, head: Head<'_>) -> Option<Box<Upload>> {
         match self {

@@ -132,6 +132,7 @@ impl Table {
                 .for_each(|replica| replica.retain_scopes(|scope| scopes.contains(scope)));
             let known = earlier.and_then(|table| table.upstreams.find(upstream.name()).ok());
             if !known.is_some_and(|known| Arc::ptr_eq(known, upstream)) {
+                known.inspect(|known| known.forwarder.replicas.stop_checking());
                 replicas.check_health(upstream.health_check());
             }
         }

@@ -155,7 +155,9 @@ fn validate(settings: &UpstreamSettings) -> Result<(), SettingsError> {
 /// Quick to try again, since one probe costs little and a single replica has no stand-in.
 fn default_breaker() -> Breaker {
     let breaker = Breaker::failure_rate(0.5).window(50).min_calls(20).consecutive_failures(5);
-    breaker.open_for(Duration::from_secs(2)).max_open_for(Duration::from_secs(8)).probes(1)
+    let breaker = breaker.open_for(Duration::from_secs(2)).max_open_for(Duration::from_secs(8));
+    // `timeout` already ends a probe, and a shorter limit would fail one that is rightly slow.
+    breaker.probes(1).probe_timeout(Period::LONGEST)
 }
 
 fn forwarder(

@@ -34,6 +34,8 @@ impl TryFrom<String> for Address {
 pub(crate) struct Period(pub(crate) Duration);
 
 impl Period {
+    pub(crate) const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+
     pub(crate) fn or_seconds(period: Option<Self>, seconds: u64) -> Duration {
         period.map_or(Duration::from_secs(seconds), |period| period.0)
     }
@@ -43,7 +45,7 @@ impl TryFrom<humantime_serde::Serde<Duration>> for Period {
     type Error = &'static str;
 
     fn try_from(time: humantime_serde::Serde<Duration>) -> Result<Self, Self::Error> {
-        let range = Duration::from_millis(1)..=Duration::from_secs(366 * 24 * 3600);
+        let range = Duration::from_millis(1)..=Self::LONGEST;
         range.contains(&*time).then_some(Self(*time)).ok_or("must be from 1ms to a year")
     }
 }

@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::time::Duration;
 
 use testkit::{Answer, Seen, Upstream, at_once, wait_until};
@@ -246,4 +247,59 @@ fn a_failed_write_is_told_whether_it_may_have_happened_and_to_keep_its_id() {
     told("/", 502, "nothing was sent");
     gateway.get("/");
     told("/", 503, "nothing was sent");
+}
+
+#[test]
+fn a_hung_replica_is_avoided_even_if_every_caller_gives_up_before_its_timeout() {
+    let (good, hung) = (echo(), Upstream::start(|_| Answer::hang()));
+    let gateway =
+        Gateway::before(&[&good, &hung], "timeout: 1h", "{path: /*, upstream: up, deadline: 1s}");
+    while hung.calls() == 0 || good.calls() < 50 {
+        gateway.get("/");
+    }
+    assert!(hung.calls() < 10, "{} calls", hung.calls());
+}
+
+#[test]
+fn a_replica_that_fails_its_checks_gets_no_failover_from_one_that_is_up() {
+    let mut up =
+        Upstream::start(|seen| Answer::status(if seen.target == "/ok" { 200 } else { 500 }));
+    let down = Upstream::start(|seen| Answer::status(if seen.target == "/ok" { 503 } else { 200 }));
+    let gateway = Gateway::before(
+        &[&up, &down],
+        "health_check: {path: /ok, interval: 1h, timeout: 30s, failures: 1}",
+        ALL,
+    );
+    wait_until("it is out", || gateway.replica(1)["healthy"] == false);
+    assert_eq!(gateway.get("/").status, 500);
+    up.stop();
+    assert_eq!(gateway.get("/").status, 200);
+}
+
+#[test]
+fn a_slow_upload_does_not_hold_a_half_open_breakers_probe_but_can_decide_it() {
+    let server = echo();
+    let gateway = Gateway::before(
+        &[&server],
+        "breaker: {consecutive_failures: 1, open_for: 1ms, probes: 1}",
+        ALL,
+    );
+    let state = || gateway.replica(0)["breaker"]["state"].take();
+    let upload_while_half_open = || {
+        server.set(|_| Answer::close());
+        assert_eq!(gateway.get("/").status, 502);
+        server.set(|_| Answer::status(200));
+        wait_until("it is half-open", || state() == "HALF_OPEN");
+        let upload =
+            gateway.raw("POST / HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n");
+        wait_until("the upload has begun", || gateway.replica(0)["in_flight"] == 1);
+        upload
+    };
+    let mut finished = upload_while_half_open();
+    finished.get_mut().write_all(b"0\r\n\r\n").unwrap();
+    assert!(read_head(&mut finished).starts_with("HTTP/1.1 200 "));
+    assert_eq!(state(), "CLOSED");
+
+    let _stalled = upload_while_half_open();
+    assert_eq!(gateway.get("/").status, 200);
 }

@@ -45,15 +45,17 @@ impl Forwarder {
         use resilience::Error::{DeadlineExceeded, Failed, Rejected, TimedOut};
 
         let replicas = self.replicas.current(request.deadline).await;
-        let call = match request.content {
-            Content::Stream { .. } => self.upload_policy.call().attempt_timeout(None),
-            _ => self.policy.call().attempt_timeout(Some(self.timeout)),
+        let streamed = matches!(request.content, Content::Stream { .. });
+        let call = match streamed {
+            true => self.upload_policy.call().attempt_timeout(None),
+            false => self.policy.call().attempt_timeout(Some(self.timeout)),
         };
         let call = call.within(request.deadline).idempotent(request.is_repeatable());
         let call = call
             .hedged(request.method.is_safe() && replicas.len() > 1)
             .max_attempts(replicas.len() as u32);
-        let balancer = self.replicas.balancer(&replicas, Some(request.scope));
+        let balancer =
+            self.replicas.balancer(&replicas, Some(request.scope)).paced_by_caller(streamed);
         let cause = match call
             .run_on(balancer, |choice, attempt| self.attempt(request, choice, attempt))
             .await

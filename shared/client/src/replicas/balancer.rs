@@ -59,26 +59,56 @@ pub(crate) struct Balancer<'a> {
     /// With a scope, each replica gets at most one attempt, under that scope's breaker.
     pub(super) scope: Option<&'a str>,
     pub(super) tried: Vec<usize>,
+    /// The caller's body is streamed, so the caller decides how long an attempt takes.
+    pub(super) paced_by_caller: bool,
 }
 
 pub(crate) struct Lease<'a> {
-    replica: InFlight<'a>,
-    transport: Option<Permit<&'a CircuitBreaker>>,
-    scoped: Option<Permit>,
+    replica: &'a Replica,
+    /// `None` while they are put off until the attempt ends.
+    permits: Option<Permits<'a>>,
     began: f64,
+    /// Whether its time has yet to count in the replica's latency.
+    timed: bool,
 }
 
-struct InFlight<'a>(&'a Replica);
+struct Permits<'a> {
+    transport: Option<Permit<&'a CircuitBreaker>>,
+    scoped: Option<Permit>,
+}
 
-impl Drop for InFlight<'_> {
+impl Permits<'_> {
+    fn hold_a_probe(&self) -> bool {
+        self.transport.iter().any(Permit::is_probe) || self.scoped.iter().any(Permit::is_probe)
+    }
+}
+
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.0.load.end();
+        // Or a hung replica would look fast for as long as callers gave up before its timeout.
+        if self.timed {
+            self.replica.load.waited(self.began, load::now());
+        }
+        self.replica.load.end();
     }
 }
 
 impl<'a> Balancer<'a> {
+    pub(crate) fn paced_by_caller(self, paced_by_caller: bool) -> Self {
+        Self { paced_by_caller, ..self }
+    }
+
+    /// A replica that fails its checks gets no hedge or failover from one that is up.
+    fn is_left(&self, index: usize) -> bool {
+        let is_up = |tried: &usize| {
+            self.replicas[*tried].is_healthy() && !self.replicas[*tried].is_unreachable()
+        };
+        !self.tried.contains(&index)
+            && (self.replicas[index].is_healthy() || !self.tried.iter().any(is_up))
+    }
+
     fn is_open_to(&self, index: usize) -> bool {
-        !self.tried.contains(&index) && self.replicas[index].would_admit(self.scope)
+        self.is_left(index) && self.replicas[index].would_admit(self.scope)
     }
 
     /// The first replica from a random place on that is `wanted`.
@@ -102,16 +132,23 @@ impl<'a> Balancer<'a> {
         self.better_of_two(now, |index| self.replicas[index].is_healthy() && self.is_open_to(index))
             .or_else(|| self.better_of_two(now, |index| self.is_open_to(index)))
             // Every breaker refuses. Asking one counts the refusal and says when to come back.
-            .or_else(|| Some((self.any(|index| !self.tried.contains(&index))?, false)))
+            .or_else(|| Some((self.any(|index| self.is_left(index))?, false)))
             .or_else(|| Some((self.better_of_two(now, |_| self.scope.is_none())?.0, false)))
     }
 
-    fn lease(&self, replica: &'a Replica, began: f64) -> Result<Lease<'a>, Rejected> {
+    fn permits(&self, replica: &'a Replica) -> Result<Permits<'a>, Rejected> {
         let transport = replica.breaker().map(CircuitBreaker::try_acquire).transpose()?;
         let scoped =
             self.scope.map_or(Ok(None), |scope| replica.admit_scope(scope, self.settings))?;
+        Ok(Permits { transport, scoped })
+    }
+
+    fn lease(&self, replica: &'a Replica, began: f64) -> Result<Lease<'a>, Rejected> {
+        // A slow caller who held the probe would keep everyone else out.
+        let permits = Some(self.permits(replica)?)
+            .filter(|permits| !(self.paced_by_caller && permits.hold_a_probe()));
         replica.load.begin();
-        Ok(Lease { replica: InFlight(replica), transport, scoped, began })
+        Ok(Lease { replica, permits, began, timed: !self.paced_by_caller })
     }
 }
 
@@ -140,9 +177,11 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
         }
     }
 
-    fn settle(&mut self, lease: Lease<'a>, ending: Ending<'_, E>) {
-        let (load, now) = (&lease.replica.0.load, load::now());
-        let cut_off = (now - lease.began) * CUT_OFF_FACTOR;
+    fn settle(&mut self, mut lease: Lease<'a>, ending: Ending<'_, E>) {
+        let (replica, timed) = (lease.replica, lease.timed);
+        lease.timed &= matches!(ending, Ending::Abandoned);
+        let (load, now) = (&replica.load, load::now());
+        let cut_off = if timed { (now - lease.began) * CUT_OFF_FACTOR } else { 0.0 };
         let harm = match ending {
             Ending::Succeeded => Harm::None,
             Ending::Failed(error) => error.harm(),
@@ -156,13 +195,17 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
             Harm::Timeout => (Outcome::Neutral, Outcome::Failure),
             Harm::Unknown => return,
         };
-        lease.replica.0.unreachable.store(transport == Outcome::Failure, Relaxed);
+        replica.unreachable.store(transport == Outcome::Failure, Relaxed);
         match harm {
-            Harm::None => load.answered(lease.began, now),
+            Harm::None if timed => load.answered(lease.began, now),
+            Harm::None => {}
             _ => load.penalize(cut_off.max(load::FAILURE_LATENCY), now),
         }
-        lease.transport.into_iter().for_each(|permit| permit.record(transport));
-        lease.scoped.into_iter().for_each(|permit| permit.record(scoped));
+        let late = || replica.would_admit(self.scope).then(|| self.permits(replica).ok())?;
+        if let Some(permits) = lease.permits.take().or_else(late) {
+            permits.transport.into_iter().for_each(|permit| permit.record(transport));
+            permits.scoped.into_iter().for_each(|permit| permit.record(scoped));
+        }
     }
 
     fn has_untried(&self) -> bool {

@@ -49,11 +49,21 @@ impl Replicas {
     /// it forgets what earlier checks found.
     pub fn check_health(&self, check: Option<HealthCheck>) {
         match check {
-            Some(check) => drop(actix_rt::spawn(keep_checking(Arc::downgrade(&self.0), check))),
+            Some(check) => {
+                let checks = actix_rt::spawn(keep_checking(Arc::downgrade(&self.0), check));
+                *self.0.checks.lock() = Some(checks.abort_handle());
+            }
             None => self.list().iter().for_each(|replica| {
                 replica.healthy.store(true, Relaxed);
                 *replica.readiness.lock() = None;
             }),
+        }
+    }
+
+    /// Ends the checks, even one that is under way, so that another set can take the replicas over.
+    pub fn stop_checking(&self) {
+        if let Some(checks) = self.0.checks.lock().take() {
+            checks.abort();
         }
     }
 }

@@ -67,6 +67,13 @@ impl Load {
         self.set(before + (now - began - before) * SMOOTHING, now);
     }
 
+    /// An attempt that was given up shows only that its answer would have taken longer than this.
+    pub(super) fn waited(&self, began: f64, now: f64) {
+        if now - began > self.faded(began) {
+            self.answered(began, now);
+        }
+    }
+
     /// Makes it look at least this slow, at once.
     pub(super) fn penalize(&self, latency: f64, now: f64) {
         self.set(self.faded(now).max(latency), now);

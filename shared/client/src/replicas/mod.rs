@@ -14,9 +14,11 @@ use arc_swap::ArcSwap;
 pub(crate) use balancer::{Balancer, Choice, Harm, Harmful};
 use futures_util::future::join_all;
 pub use health::HealthCheck;
+use parking_lot::Mutex;
 pub use replica::Replica;
 use resilience::{Deadline, InvalidSetting, SingleFlight};
 pub use settings::{ReplicaSettings, Resolver};
+use tokio::task::AbortHandle;
 
 use crate::BaseUrl;
 use crate::wire::Endpoint;
@@ -44,6 +46,7 @@ struct Shared {
     has_names: bool,
     looked_up: load::Seconds,
     lookup: SingleFlight<(), ()>,
+    checks: Mutex<Option<AbortHandle>>,
 }
 
 impl Replicas {
@@ -84,6 +87,7 @@ impl Replicas {
             has_names: servers.iter().any(|server| server.literal_address().is_err()),
             looked_up: load::Seconds::default(),
             lookup: SingleFlight::new(LOOKUP_LIMIT),
+            checks: Mutex::new(None),
         };
         shared.looked_up.set(f64::NEG_INFINITY);
         shared.publish(
@@ -132,7 +136,13 @@ impl Replicas {
         replicas: &'a [Arc<Replica>],
         scope: Option<&'a str>,
     ) -> Balancer<'a> {
-        Balancer { replicas, settings: self.settings(), scope, tried: Vec::new() }
+        Balancer {
+            replicas,
+            settings: self.settings(),
+            scope,
+            tried: Vec::new(),
+            paced_by_caller: false,
+        }
     }
 }
 

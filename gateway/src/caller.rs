@@ -59,8 +59,12 @@ impl<'a> Caller<'a> {
 
 /// The name in a `Host` field, with no port and no final dot.
 pub(crate) fn host_name(authority: &str) -> &str {
-    let name = authority.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
-    name.map_or(authority, |(name, _)| name).trim_end_matches('.')
+    // The first colon ends it, as it does for the servers behind, however many follow.
+    let end = match authority.starts_with('[') {
+        true => authority.find(']').map(|bracket| bracket + 1),
+        false => authority.find(':'),
+    };
+    authority[..end.unwrap_or(authority.len())].trim_end_matches('.')
 }
 
 pub(crate) fn text<'a>(headers: &'a header::HeaderMap, name: &HeaderName) -> Option<&'a str> {

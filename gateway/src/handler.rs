@@ -14,7 +14,7 @@ use resilience::Decision;
 
 use crate::answer::{self, Answer};
 use crate::cache::Write;
-use crate::caller::{Caller, Peer, host_name, text};
+use crate::caller::{Caller, Peer, elements, host_name, text};
 use crate::gateway::Gateway;
 use crate::route::{Action, Route};
 use crate::routing::Miss;
@@ -212,12 +212,17 @@ fn unrouted(miss: Miss) -> Answer {
 }
 
 /// actix would send chunks to an HTTP/1.0 caller, and announce but not frame them after a request
-/// to upgrade. Both get a body that ends with the connection.
+/// for a WebSocket. Both get a body that ends with the connection. After any request to upgrade,
+/// it would answer `Connection: upgrade` unless told to close.
 fn fit_to_connection(answer: &mut Answer, request: &RequestHead) {
     let upgrade = request.connection_type() == ConnectionType::Upgrade;
-    if upgrade || (request.version == Version::HTTP_10 && answer.body().size() == BodySize::Stream)
-    {
-        answer.head_mut().no_chunking(true);
+    let websocket = || {
+        elements(&request.headers, &header::UPGRADE).any(|to| to.eq_ignore_ascii_case(b"websocket"))
+    };
+    let unframed = (upgrade && websocket())
+        || (request.version == Version::HTTP_10 && answer.body().size() == BodySize::Stream);
+    if upgrade || unframed {
+        answer.head_mut().no_chunking(unframed);
         answer.head_mut().set_connection_type(ConnectionType::Close);
     }
 }

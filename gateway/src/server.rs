@@ -62,6 +62,8 @@ pub(crate) fn serve(
         let peer =
             |socket: &TlsStream<TcpStream>| Peer::new(socket.get_ref().0.peer_addr().ok(), true);
         let config = tls::server_config(gateway);
+        // At the default, 256 callers who say nothing would stop a worker from accepting.
+        actix_tls::accept::max_concurrent_tls_connect(settings.max_connections);
         server.listen("gateway", listener, move || {
             http(&draining, peer).h1(handler()).rustls_0_23(config.clone())
         })

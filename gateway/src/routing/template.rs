@@ -1,8 +1,6 @@
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use client::escape_bytes;
 
 use super::is_unsafe_segment;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// An upstream's path and query, with `{holes}` that each stand for an `H`.
 #[derive(Debug)]
@@ -46,7 +44,7 @@ impl<H> Template<H> {
             target.push_str(before);
             let value =
                 value_of(hole).filter(|value| target.contains('?') || !is_unsafe_segment(value));
-            target.extend(percent_encode(&value.ok_or(hole)?, RESERVED));
+            target.extend(escape_bytes(&value.ok_or(hole)?));
         }
         Ok(target + &self.tail)
     }

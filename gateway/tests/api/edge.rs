@@ -1,7 +1,10 @@
 //! What a gateway does for browsers: TLS, CORS and the API documents.
 
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+
 use serde_json::json;
-use testkit::{Answer, Upstream};
+use testkit::{Answer, Upstream, wait_until};
 
 use crate::{ALL, Gateway, LISTENERS, echo, file};
 
@@ -110,4 +113,25 @@ fn the_upstreams_documents_are_browsable_with_the_gateways_paths() {
         json!({"/joke": {}, "/shop/items": {}, "/same": {}})
     );
     gateway.get("/docs/other.json").assert_problem(404, "no such document");
+}
+
+#[test]
+fn callers_who_never_begin_a_handshake_keep_nobody_waiting() {
+    let (server, own) =
+        (echo(), rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
+    let gateway = Gateway::with_files(
+        &format!(
+            "{LISTENERS}tls: {{cert_file: cert.pem, key_file: key.pem}}\n{}",
+            file(&[&server], "", ALL)
+        ),
+        &[("cert.pem", &own.cert.pem()), ("key.pem", &own.signing_key.serialize_pem())],
+    );
+    let connect = || TcpStream::connect(gateway.address()).unwrap();
+    wait_until("a caller is dealt with before the silent ones have timed out", || {
+        let (silent, mut next) = ([(); 600].map(|()| connect()), connect());
+        next.write_all(b"this is not TLS").unwrap();
+        let _ = next.read(&mut [0]);
+        silent[0].set_nonblocking(true).unwrap();
+        silent[0].peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    });
 }

@@ -201,7 +201,9 @@ fn routes_go_by_path_host_and_method_and_can_rewrite() {
     let gateway = Gateway::before(&[&server], "", routes);
     assert_eq!(gateway.get("/api/a/b/?c=d").text(), "/a/b/?c=d");
     assert_eq!(gateway.get("/api").text(), "/");
-    assert_eq!(gateway.get_with("/api/a", "host", "EU.Shop.test:80").text(), "/shop/a");
+    for host in ["EU.Shop.test:80", "eu.shop.test.", "eu.shop.test:80:80"] {
+        assert_eq!(gateway.get_with("/api/a", "host", host).text(), "/shop/a");
+    }
     assert_eq!(gateway.get("/users/a%20b&c?d").text(), "/v2/a%20b%26c?from=a%20b%26c&d");
     assert_eq!(gateway.request("PUT", "/users/7").body("").send().text(), "/users/7");
     let absolute =
@@ -212,4 +214,14 @@ fn routes_go_by_path_host_and_method_and_can_rewrite() {
     let refused = gateway.post("/users/7", "{}");
     refused.assert_problem(405, "method");
     assert_eq!(refused.header("allow"), Some("GET, HEAD, PUT"));
+}
+
+#[test]
+fn a_caller_that_offers_http2_can_still_tell_a_whole_stream_from_a_cut_one() {
+    let server = Upstream::start(|_| Answer::raw("HTTP/1.0 200 X\r\n\r\nwhole").then_close());
+    let answer = exchange(
+        Gateway::plain(&server).address(),
+        "GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n",
+    );
+    assert!(answer.ends_with("whole\r\n0\r\n\r\n"), "{answer}");
 }

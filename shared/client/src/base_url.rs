@@ -88,9 +88,14 @@ impl BaseUrl {
 
 /// Escapes `value` so that it stays one path segment or one query value.
 pub fn escape(value: &str) -> impl fmt::Display {
+    escape_bytes(value.as_bytes())
+}
+
+/// Like [`escape`], for a value that need not be text.
+pub fn escape_bytes(value: &[u8]) -> percent_encoding::PercentEncode<'_> {
     const RESERVED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    percent_encoding::utf8_percent_encode(value, RESERVED)
+    percent_encoding::percent_encode(value, RESERVED)
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ mod transport;
 mod upstream;
 pub mod wire;
 
-pub use base_url::{BaseUrl, BaseUrlError, escape};
+pub use base_url::{BaseUrl, BaseUrlError, escape, escape_bytes};
 pub use blame::Blame;
 pub use context::{Context, REQUEST_ID, TIME_LEFT};
 pub use error::{Error, Fault};

@@ -11,6 +11,7 @@ use rustls::sign::CertifiedKey;
 use crate::admin::{Access, Changes};
 use crate::auth::Scheme;
 use crate::config::{File, Named, Source, at, ensure, out_of_range, under};
+use crate::cors::Cors;
 use crate::docs::Docs;
 use crate::limit::{Limit, Limits};
 use crate::route::{Route, Shared};
@@ -77,6 +78,7 @@ impl Table {
             redis.as_ref().map(|(_, redis)| redis),
             same_redis.map(|table| &table.limits),
         );
+        file.cors.as_ref().map(Cors::build).transpose().map_err(under("cors"))?;
         let mut shared = Shared { upstreams: &upstreams, auth: &auth, cors: file.cors, limits };
         let (mut router, mut routes) = (Router::default(), Vec::new());
         for (number, settings) in file.routes.iter().enumerate() {

@@ -47,7 +47,7 @@ impl Source {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "`key: value` lines with `upstreams` and `routes`")]
 pub(crate) struct File {
     listen: Option<Address>,
     admin: Option<Address>,
@@ -149,6 +149,11 @@ pub(crate) fn ensure(holds: bool, key: &str, reason: &str) -> Result<(), Setting
     if holds { Ok(()) } else { Err(SettingsError::new(key, reason)) }
 }
 
+/// Names the key as the file has it, without the parts of a policy that the file does not show.
 pub(crate) fn out_of_range(error: resilience::InvalidSetting) -> SettingsError {
-    SettingsError::new(error.setting, format!("must be {}", error.must_be))
+    let key = match error.setting.split_once('.') {
+        Some(("retry" | "bulkhead" | "rate", key)) => key,
+        _ => error.setting,
+    };
+    SettingsError::new(key, format!("must be {}", error.must_be))
 }

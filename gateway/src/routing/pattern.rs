@@ -30,6 +30,13 @@ impl Pattern {
                     return Err(format!("has `{{{name}}}` twice"));
                 }
                 Some(name) => Segment::Parameter(name.to_owned()),
+                // Taken as text, it would match nothing, and the route's guards would guard nothing.
+                None if text.starts_with(':') => {
+                    return Err(format!(
+                        "write `{{{}}}` for a parameter, or `%3A` for a colon",
+                        &text[1..]
+                    ));
+                }
                 None if text.contains(['{', '}', '*', '?', '#'])
                     || is_unsafe_segment(&decoded(text)) =>
                 {

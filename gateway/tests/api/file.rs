@@ -32,6 +32,8 @@ fn a_bad_file_is_refused_with_the_key_and_the_cause() {
             "routes[0].upstream: `down` is not defined; the names are [up]",
         ),
         (up, "path: /a*, upstream: up", "", "routes[0].path"),
+        (up, "path: '/a/:id', upstream: up", "", "write `{id}` for a parameter"),
+        (&format!("{up}, budget: {{max_saved: 0}}"), route, "", "upstreams.up.budget.max_saved"),
         (up, "path: /a", "", "either `upstream` or `compose`"),
         (
             up,
@@ -61,7 +63,7 @@ fn a_bad_file_is_refused_with_the_key_and_the_cause() {
             "auth: {a: {jwt: {algorithms: [HS256], issuer: a, audience: b, secret: hunter2}}}",
             "auth.a.jwt.secret",
         ),
-        (up, route, "cors: {origins: ['*'], credentials: true}", "cors.origins"),
+        (up, route, "cors: {origins: ['*'], credentials: true}", "yaml: cors.origins"),
         (up, route, "listen: 8080", "HOST:PORT"),
         (up, route, "redis: ${NOT_SET}", "the variable NOT_SET is not set"),
         (

@@ -38,7 +38,7 @@ impl FromStr for Number {
         let (base, power) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let unsigned = base.strip_prefix('-').unwrap_or(base);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
-        // Decimal's own parser would take "1_0" and ".".
+        // Decimal's own parser would take "1_0" and ".", and calls itself for each leading zero.
         let digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
         if ![whole, fraction, power.strip_prefix(['+', '-']).unwrap_or(power)]
             .into_iter()
@@ -46,12 +46,15 @@ impl FromStr for Number {
         {
             return Err(NumberError::Malformed);
         }
-        let base = if base.contains('.') { base.trim_end_matches('0') } else { base };
+        let fraction = fraction.trim_end_matches('0');
         let exact = || {
-            let base = Decimal::from_str_exact(base.trim_end_matches('.')).ok()?;
-            let scale = i64::from(base.scale()) - i64::from(power.parse::<i32>().ok()?);
-            let widen = 10_i128.checked_pow(u32::try_from((-scale).max(0)).ok()?)?;
-            let mantissa = base.mantissa().checked_mul(widen)?;
+            let append =
+                |sum: i128, digit: u8| sum.checked_mul(10)?.checked_add((digit - b'0').into());
+            let size = whole.bytes().chain(fraction.bytes()).try_fold(0, append)?;
+            let scale = i64::try_from(fraction.len()).ok()? - i64::from(power.parse::<i32>().ok()?);
+            let size =
+                size.checked_mul(10_i128.checked_pow(u32::try_from((-scale).max(0)).ok()?)?)?;
+            let mantissa = if base.starts_with('-') { -size } else { size };
             Decimal::try_from_i128_with_scale(mantissa, u32::try_from(scale.max(0)).ok()?).ok()
         };
         exact().map(Self::from).ok_or(NumberError::TooManyDigits)
@@ -131,6 +134,11 @@ mod tests {
     }
 
     #[test]
+    fn a_long_run_of_leading_zeros_does_not_overflow_the_stack() {
+        assert_eq!(format!("-{}1.5", "0".repeat(1 << 20)).parse::<Number>(), read("-1.5"));
+    }
+
+    #[test]
     fn digits_that_a_float_would_lose_survive() {
         assert_eq!(read("9007199254740993.01").unwrap().to_string(), "9007199254740993.01");
     }
@@ -142,6 +150,7 @@ mod tests {
             let mantissa = random.i128(..) >> random.u32(33..128);
             let number = Number::from(Decimal::from_i128_with_scale(mantissa, random.u32(..=28)));
             assert_eq!(serde_json::to_string(&number).unwrap(), number.to_string());
+            assert_eq!(number.to_string().parse(), Ok(number));
         }
     }
 

@@ -45,8 +45,10 @@ async fn fetch(upstream: Upstream, pair: Pair) -> Result<Rate, Problem> {
             let Pair { from_currency: from, to_currency: to } = pair;
             Problem::refused(format!("bank-rates knows no rate from {from} to {to}"))
         }
-        _ => Problem::unavailable(format!("there is no rate, and nothing was stored: {error}"))
-            .retry_after(error.retry_after()),
+        _ => Problem::unavailable(format!(
+            "there is no rate, and this attempt stored nothing: {error}"
+        ))
+        .retry_after(error.retry_after()),
     })
 }
 

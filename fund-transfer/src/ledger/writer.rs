@@ -17,7 +17,7 @@ const MAX_BATCH: usize = 512;
 /// Why a posting has no verdict. Sending the same id again is safe after either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WriteError {
-    #[error("the ledger has too many writes waiting, and nothing was stored")]
+    #[error("the ledger has too many writes waiting, and this attempt stored nothing")]
     QueueFull,
     #[error("the ledger's database is unavailable, and the request may or may not be stored")]
     OutcomeUnknown,

@@ -26,7 +26,7 @@ struct Load {
     /// Requests in all [default: 100, without a duration]
     #[arg(short = 'n', long, value_parser = value_parser!(u64).range(1..1 << 53))]
     requests: Option<u64>,
-    /// Connections, and so requests in flight [default: 10, or 256 with a rate]
+    /// The most requests in flight, each on a connection [default: 10, or 256 with a rate]
     #[arg(short, long, value_parser = value_parser!(u32).range(1..=100_000))]
     concurrency: Option<u32>,
     /// How long to send for, such as 30s

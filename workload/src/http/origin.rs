@@ -46,7 +46,7 @@ impl Response {
     }
 }
 
-/// A worker's connection, which is opened when it is needed.
+/// A connection, which is opened when it is needed.
 #[derive(Default)]
 pub(crate) struct Link(Option<Box<(Connection, Rc<Endpoint>)>>);
 

@@ -1,4 +1,5 @@
 use std::{
+    cell::RefCell,
     io,
     rc::Rc,
     sync::{
@@ -89,7 +90,11 @@ pub async fn offer(
         .map_err(|_| io::Error::other("a worker panicked"))?;
     let elapsed = finished.into_iter().max().unwrap_or(started) - started;
     gather(elapsed, true);
-    Ok(Report::new(history, elapsed, plan.scheduled_before(ended_at.unwrap_or(elapsed))))
+    // Five requests at five a second end after 0.8 s, but take up a second of the schedule.
+    let taken_up = plan.due(history.total.requests()).unwrap_or_default();
+    let span = [plan.duration, ended_at].into_iter().flatten().fold(taken_up, Duration::min);
+    let scheduled = plan.scheduled_before(ended_at.unwrap_or(elapsed));
+    Ok(Report::new(history, elapsed, span.max(elapsed), scheduled))
 }
 
 /// The receiver gets the time at which the thread's last worker finished.
@@ -104,7 +109,8 @@ fn spawn_thread(
     let work = move || {
         let tasks = LocalSet::new();
         let origin = Origin::new(shared.plan.url.clone(), workers, shared.plan.timeout);
-        let thread = Rc::new(Thread { origin, stats, ended: ended.clone(), shared });
+        let links = RefCell::default();
+        let thread = Rc::new(Thread { origin, links, stats, ended: ended.clone(), shared });
         let panicked = tasks.block_on(&runtime, async {
             let all = join_all((0..workers).map(|_| spawn_local(thread.clone().work())));
             let grace_over = async {
@@ -131,13 +137,16 @@ fn spawn_thread(
 struct Thread {
     shared: Arc<Shared>,
     origin: Origin,
+    /// Unused connections, the latest last. On a schedule the workers take turns, so with one
+    /// each, a low rate would pay for a handshake in every request's latency.
+    links: RefCell<Vec<Link>>,
     stats: Arc<Mutex<Stats>>,
     ended: watch::Receiver<bool>,
 }
 
 impl Thread {
     async fn work(self: Rc<Self>) {
-        let (mut link, mut request) = (Link::default(), Request::default());
+        let mut request = Request::default();
         while let Some((sequence, since, late)) = self.turn().await {
             self.shared.scenario.fill(sequence, &mut request);
             let mut flight = Flight {
@@ -148,10 +157,12 @@ impl Thread {
                 outcome: Err(FailureKind::CutOff),
                 bytes: 0,
             };
+            let mut link = self.links.borrow_mut().pop().unwrap_or_default();
             match self.origin.exchange(&mut link, &request).await {
                 Ok(response) => flight.end(Ok(response.status), response.length),
                 Err(failure) => flight.end(Err(failure.kind), 0),
             }
+            self.links.borrow_mut().push(link);
         }
     }
 

@@ -33,11 +33,11 @@ pub struct Report {
     pub max_duration_ms: Option<f64>,
     /// By name, such as `p99`.
     pub percentiles_ms: BTreeMap<String, f64>,
-    /// Requests over the whole duration.
+    /// Over the whole duration; on a schedule, at least until the next request would be due.
     pub requests_per_second: f64,
     /// Response bodies, in units of 1,024 bytes.
     pub total_k_bytes: f64,
-    /// The same, over the whole duration.
+    /// The same, over that time.
     pub k_bytes_per_second: f64,
     /// Answers by status.
     pub status_codes: BTreeMap<u16, u64>,
@@ -56,13 +56,15 @@ pub struct Report {
 }
 
 impl Report {
+    /// Rates are taken over `span`.
     pub(super) fn new(
         History { total, points, .. }: History,
         elapsed: Duration,
+        span: Duration,
         scheduled: Option<u64>,
     ) -> Self {
         let (requests, seconds, kilobytes) =
-            (total.requests(), elapsed.as_secs_f64(), total.bytes as f64 / 1024.0);
+            (total.requests(), span.as_secs_f64(), total.bytes as f64 / 1024.0);
         let measured = |micros: f64| (!total.latency.is_empty()).then_some(micros.round() / 1e3);
         let percentile =
             |percent| Some((format!("p{percent}"), percentile_ms(&total.latency, percent)?));

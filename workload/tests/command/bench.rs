@@ -99,6 +99,41 @@ fn a_freeze_shows_in_the_latency_of_every_request_that_was_due() {
 }
 
 #[test]
+fn the_reported_rate_is_never_above_the_schedule() {
+    let api = Upstream::start(echo);
+    for end in ["-n 3", "-d 300ms"] {
+        let (_, report) = report(&format!("bench {} -r 10 {end}", api.url()));
+        assert!(number(&report, "/requestsPerSecond") < 10.001, "{report}");
+    }
+}
+
+#[test]
+fn a_low_rate_reuses_its_connections() {
+    let api = Upstream::start(echo);
+    let (_, report) = report(&format!("bench {} -r 20 -n 30 --threads 1", api.url()));
+    assert_eq!(report["statusCodes"], json!({"200": 30}));
+    assert!(api.connections() < 30, "each request had a connection of its own");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ten_times_the_requests_take_the_same_memory_and_are_all_counted() {
+    let api = Upstream::start(|_| Answer::status(200));
+    let mut process = Process::spawn(workload().args(["bench", &api.url(), "-d", "1h"]));
+    let peak_kilobytes_after = |requests: usize| {
+        process.wait_until("they are sent", |_| api.calls() >= requests);
+        let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+    };
+    let [few, many] = [6000, 60_000].map(peak_kilobytes_after);
+    assert!(many < few + 2048, "{few} kB grew to {many} kB");
+    process.signal(Signal::SIGINT);
+    assert!(process.wait_for_exit().success());
+    assert!(process.output().contains(&format!("{0} in total, {0} successful", api.calls())));
+}
+
+#[test]
 fn a_rate_that_cannot_be_kept_is_reported() {
     let api = Upstream::start(|seen| echo(seen).after(Duration::from_millis(100)));
     let (status, report) =

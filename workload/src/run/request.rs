@@ -26,17 +26,25 @@ pub struct Templated {
     template: Option<RequestTemplate<usize>>,
     /// Each column's name, ready to be followed by its value in the query or the body.
     labels: Vec<String>,
+    /// How many the endpoint has by itself, as before its first slash.
+    hollow_segments: usize,
 }
 
 impl Templated {
     /// Its holes are checked when the run starts.
     pub fn new(shape: RequestShape) -> Self {
-        Self { shape, template: None, labels: Vec::new() }
+        Self { shape, template: None, labels: Vec::new(), hollow_segments: 0 }
     }
 
     fn has_body(&self) -> bool {
         crate::http::takes_body(&self.shape.method)
     }
+}
+
+/// Counts the segments of a target's path that name nothing: `/users/` is not one user.
+fn hollow_segments(target: &str) -> usize {
+    let path = target.split_once('?').map_or(target, |(path, _)| path);
+    path.split('/').filter(|segment| matches!(*segment, "" | "." | "..")).count()
 }
 
 impl RequestBuilder for Templated {
@@ -58,6 +66,7 @@ impl RequestBuilder for Templated {
             Some(_) => format!("{}:", serde_json::Value::from(&*column.name)),
             None => format!("{}=", client::escape(&column.name)),
         };
+        self.hollow_segments = hollow_segments(&target);
         self.labels = columns.iter().map(label).collect();
         Ok(())
     }
@@ -66,15 +75,12 @@ impl RequestBuilder for Templated {
         let template = self.template.as_ref().ok_or("the request builder was not prepared")?;
         let mut request = Request::default();
         template.render(&mut request, |column| &row.values[*column]);
-        let (path, query) = request
-            .target
-            .split_once('?')
-            .map_or((&*request.target, false), |(path, _)| (path, true));
-        if path.split('/').any(|segment| matches!(segment, "." | "..")) {
-            return Err(format!("a value turns the endpoint into another path: {path}"));
+        if hollow_segments(&request.target) > self.hollow_segments {
+            return Err("an empty value, . or .. turns the endpoint into another path".into());
         }
         let cells = self.labels.iter().zip(&row.values);
         if !self.has_body() {
+            let query = request.target.contains('?');
             for (index, (label, value)) in
                 cells.filter(|(_, value)| **value != Value::Null).enumerate()
             {

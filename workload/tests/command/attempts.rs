@@ -72,6 +72,17 @@ fn a_value_stays_a_value_in_the_path_a_header_and_the_body() {
 }
 
 #[test]
+fn an_empty_value_never_turns_one_resource_into_its_collection() {
+    let (db, api) = (Db::sqlite().with_items(3), Upstream::start(echo));
+    db.sql("UPDATE items SET name = iif(id = 1, NULL, '') WHERE id < 3");
+    let shape = [("API_METHOD", "DELETE"), ("API_ENDPOINT", "/users/{name}/")];
+    Job::new(&db, &api, &db).with(&shape).succeeds();
+    let [seen] = &api.seen()[..] else { panic!("only the row with a name is sent") };
+    assert_eq!(seen.target, "/users/n3/?id=3&name=n3");
+    assert_eq!(db.count("results WHERE error LIKE 'badRequest: an empty value%'"), 2);
+}
+
+#[test]
 fn an_open_breaker_holds_rows_back_and_probes_spend_no_retry() {
     let db = Db::sqlite().with_items(30);
     let api = Upstream::start(|seen| if seen.call < 12 { Answer::status(500) } else { echo(seen) });

@@ -3,32 +3,15 @@
 //! Scalars stay text until a typed read, so a quoted port and a password of digits both survive.
 
 use std::{
-    collections::BTreeMap,
-    fmt::{self, Display},
+    fmt::Display,
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
 };
 
 use chassis::{Env, SettingsError, settings};
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
-const SECTIONS: [&str; 13] = [
-    "api",
-    "provider",
-    "provider.source",
-    "provider.source.credentials",
-    "provider.continuous_mode",
-    "fetcher",
-    "fetcher.circuit_breaker",
-    "writer",
-    "writer.sink",
-    "writer.sink.credentials",
-    "writer.correction",
-    "log",
-    "shutdown",
-];
-const MAPS: [&str; 2] = ["api.headers", "api.extra_params"];
+use super::yaml::{Written, flatten};
 
 /// Keys, or their beginnings, whose variables are not simply the key in capitals.
 const SHORTER_NAMES: [(&str, &str); 9] = [
@@ -51,8 +34,6 @@ pub(super) fn variable(key: &str) -> String {
         .find_map(|(start, name)| Some([name, key.strip_prefix(start)?].concat()));
     shorter.as_deref().unwrap_or(key).replace('.', "_").to_uppercase()
 }
-
-type Written = BTreeMap<String, Option<String>>;
 
 pub(super) struct Keys<'a> {
     /// What the file holds and nothing has read yet.
@@ -101,24 +82,32 @@ impl<'a> Keys<'a> {
         Ok(self.optional(key)?.unwrap_or(default))
     }
 
-    /// One of `choices`, in any letter case; the first unless given.
-    pub(super) fn choice<T: Copy>(
+    /// One of `choices`, in any letter case.
+    pub(super) fn optional_choice<T: Copy>(
         &mut self,
         key: &str,
         choices: &[(&str, T)],
-    ) -> Result<T, SettingsError> {
-        let Some(text) = self.text(key) else { return Ok(choices[0].1) };
+    ) -> Result<Option<T>, SettingsError> {
+        let Some(text) = self.text(key) else { return Ok(None) };
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        chosen.map(|(_, value)| *value).ok_or_else(|| {
+        chosen.map(|(_, value)| Some(*value)).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
             self.error(key, format!("`{text}` is not one of {}", names.join(", ")))
         })
     }
 
+    /// The first of `choices`, unless another is given.
+    pub(super) fn choice<T: Copy>(
+        &mut self,
+        key: &str,
+        choices: &[(&str, T)],
+    ) -> Result<T, SettingsError> {
+        Ok(self.optional_choice(key, choices)?.unwrap_or(choices[0].1))
+    }
+
     pub(super) fn flag(&mut self, key: &str, default: bool) -> Result<bool, SettingsError> {
-        let mut choices = [("true", true), ("false", false), ("1", true), ("0", false)];
-        choices.swap(0, usize::from(!default));
-        self.choice(key, &choices)
+        let choices = [("true", true), ("false", false), ("1", true), ("0", false)];
+        Ok(self.optional_choice(key, &choices)?.unwrap_or(default))
     }
 
     pub(super) fn duration(
@@ -180,57 +169,5 @@ impl<'a> Keys<'a> {
             .keys()
             .next()
             .map_or(Ok(()), |key| Err(SettingsError::new(file, format!("unknown key `{key}`"))))
-    }
-}
-
-fn flatten(yaml: &str, path: &str, into: &mut Written) -> Result<(), yaml_serde::Error> {
-    Section { path, into }.deserialize(yaml_serde::Deserializer::from_str(yaml))
-}
-
-struct Section<'a> {
-    path: &'a str,
-    into: &'a mut Written,
-}
-
-impl<'de> DeserializeSeed<'de> for Section<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_option(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Section<'_> {
-    type Value = ();
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("keys with values")
-    }
-
-    fn visit_none<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_map(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(name) = map.next_key::<String>()? {
-            let path = if self.path.is_empty() { name } else { format!("{}.{name}", self.path) };
-            if SECTIONS.contains(&&*path) || MAPS.contains(&&*path) {
-                map.next_value_seed(Section { path: &path, into: self.into })?;
-                continue;
-            }
-            let value = map.next_value().map_err(|_| {
-                de::Error::custom(format!(
-                    "`{path}` is not a section; a value that starts with {{ or [ needs quotes"
-                ))
-            })?;
-            if self.into.insert(path.clone(), value).is_some() {
-                return Err(de::Error::custom(format!("`{path}` is set twice")));
-            }
-        }
-        Ok(())
     }
 }

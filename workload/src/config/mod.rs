@@ -3,6 +3,7 @@
 mod keys;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::{
     num::{NonZeroU16, NonZeroU32},
@@ -51,7 +52,8 @@ impl Config {
             (keys.text("provider.select_table"), keys.file_text("provider.select_sql_path")?);
         let (insert_table, insert_sql) =
             (keys.text("writer.insert_table"), keys.file_text("writer.insert_sql_path")?);
-        let level = Level(keys.get("log.level", Level::default().0)?);
+        let level = keys.text("log.level").map_or(Ok(Level::default()), Level::try_from);
+        let level = level.map_err(|why| keys.error("log.level", why))?;
         let encoding = keys
             .choice("log.encoding", &[("json", Encoding::Json), ("console", Encoding::Console)])?;
         // A misspelt key is the likeliest reason for a missing one, so it is reported first.
@@ -79,7 +81,8 @@ impl Config {
             };
             return Err(keys.error("mode", format!("{needs}, but {tables}")));
         }
-        let job = format!("{table} <- {} {read} #{}", source_at.name(), options.tag);
+        let (key, tag) = (options.key_column.to_lowercase(), &options.tag);
+        let job = format!("{table} <- {} {read} by {key} #{tag}", source_at.name());
         Ok(Self {
             origin,
             request,
@@ -127,11 +130,16 @@ fn location(keys: &mut Keys, section: &str) -> Result<Option<Location>, Settings
         ("ch", clickhouse),
         ("clickhouse", clickhouse),
     ];
-    let backend = keys.choice(&format!("{section}.backend"), &backends)?;
+    let backend_key = format!("{section}.backend");
+    let backend = keys.optional_choice(&backend_key, &backends)?;
     let [host, username, password] =
         ["host", "username", "password"].map(|name| keys.text(&key(name)));
     let port = keys.optional(&key("port"))?;
-    let Some((kind, usual_port, usual_name)) = backend else {
+    // The default would make a SQLite file named for the server's database, and fill that.
+    if backend.is_none() && (port.is_some() || [&host, &username, &password] != [&None; 3]) {
+        return Err(keys.error(&backend_key, "must be set, as the credentials are a server's"));
+    }
+    let Some((kind, usual_port, usual_name)) = backend.flatten() else {
         return Ok(keys.path(&key("database")).map(Location::Sqlite));
     };
     Ok(Some(kind(Server {

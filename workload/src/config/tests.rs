@@ -56,6 +56,22 @@ fn a_password_of_digits_is_kept_as_written() {
 }
 
 #[test]
+fn a_merge_key_shares_settings_and_yields_to_those_beside_it() {
+    let yaml = "
+api: {host: localhost}
+provider: {select_table: a, source: {backend: pg, credentials: &db {host: h, database: in}}}
+writer: {insert_table: b, sink: {backend: pg, credentials: {<<: *db, database: out}}}";
+    assert_eq!(load(yaml, &[]).unwrap().sink.location.to_string(), "postgres://h:5432/out");
+}
+
+#[test]
+fn text_in_place_of_a_section_is_named_and_never_quoted() {
+    let yaml = LEAST.replace("{database: in.db}", "'postgres://me:secret@db/in'");
+    let error = load(&yaml, &[]).err().unwrap();
+    assert!(error.contains("provider.source.credentials") && !error.contains("secret"), "{error}");
+}
+
+#[test]
 fn a_bad_setting_is_refused_by_name() {
     for (extra, variable, cause) in [
         ("fetcher: {ratee: 1}", None, "unknown key `fetcher.ratee`"),
@@ -66,6 +82,8 @@ fn a_bad_setting_is_refused_by_name() {
         ("", Some(("CB_ENABLED", "maybe")), "CB_ENABLED: `maybe`"),
         ("", Some(("API_HOST", "http://a")), "API_HOST: expected a name"),
         ("", Some(("API_TYPE", "grpc")), "not one of rest"),
+        ("", Some(("WRITER_SINK_CREDENTIALS_HOST", "db")), "writer.sink.backend: must be set"),
+        ("log: {level: loud}", None, "log.level: expected off, error"),
         ("mode: continuous", None, "needs one table, but it reads rows in"),
     ] {
         let error = load(&format!("{LEAST}{extra}"), variable.as_slice()).err().unwrap();

@@ -6,6 +6,7 @@ use sql::Address;
 
 use super::{
     Location,
+    cell::Cell,
     clickhouse::ClickHouse,
     flavor::{Described, Flavor},
     relational::Relational,
@@ -55,29 +56,6 @@ pub(super) struct Insert<'a> {
     pub rows: &'a [Vec<Cell<'a>>],
 }
 
-/// A value on its way into a table, which converts it to its column's type.
-#[derive(serde::Serialize)]
-#[serde(untagged)]
-pub(super) enum Cell<'a> {
-    Null,
-    Integer(i64),
-    Text(std::borrow::Cow<'a, str>),
-}
-
-impl<'a> From<&'a Value> for Cell<'a> {
-    fn from(value: &'a Value) -> Self {
-        match value {
-            Value::Null => Self::Null,
-            Value::Integer(number) => Self::Integer(*number),
-            // All three read 1 and 0 as booleans.
-            Value::Json(json) if json == "true" || json == "false" => {
-                Self::Integer((json == "true").into())
-            }
-            Value::Text(text) | Value::Json(text) => Self::Text(text.into()),
-        }
-    }
-}
-
 impl Backend {
     /// Only a sink creates a missing SQLite file.
     pub(super) fn new(location: &Location, create: bool) -> Self {
@@ -102,6 +80,20 @@ impl Backend {
 
     pub(super) async fn execute(&self, sql: &str) -> Result<(), StoreError> {
         on_either!(self, execute(sql))
+    }
+
+    /// For a table that could not be read. This fails if that had another cause than its absence.
+    pub(super) async fn create(
+        &self,
+        table: &str,
+        columns: &[Described],
+        key: &str,
+    ) -> Result<(), StoreError> {
+        let flavor = self.flavor();
+        let columns =
+            columns.iter().map(|it| format!("{} {}", flavor.quote(&it.name), it.type_name));
+        let (columns, engine) = (columns.collect::<Vec<_>>().join(", "), flavor.engine(key));
+        self.execute(&format!("CREATE TABLE {table} ({columns}) {engine}")).await
     }
 
     /// The columns of a query, without its rows.

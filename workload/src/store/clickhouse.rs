@@ -10,7 +10,8 @@ use tokio::{sync::Mutex, time};
 
 use super::{
     Server,
-    backend::{CALL_LIMIT, Cell, Insert, Parameter, Query},
+    backend::{CALL_LIMIT, Insert, Parameter, Query},
+    cell::Cell,
     flavor::{Described, Flavor, bare_type},
 };
 use crate::{Kind, Value, run::StoreError};

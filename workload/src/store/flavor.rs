@@ -4,6 +4,9 @@ use jiff::Timestamp;
 
 use crate::{Kind, Value};
 
+/// The lowest that every database reads as an integer literal.
+pub(super) const LOWEST_NUMBER: i64 = i64::MIN + 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flavor {
     Sqlite,
@@ -19,7 +22,7 @@ pub(super) struct Described {
 }
 
 impl Flavor {
-    fn pick<T>(self, [sqlite, postgres, clickhouse]: [T; 3]) -> T {
+    pub(super) fn pick<T>(self, [sqlite, postgres, clickhouse]: [T; 3]) -> T {
         match self {
             Self::Sqlite => sqlite,
             Self::Postgres => postgres,
@@ -89,6 +92,24 @@ impl Flavor {
         ])
     }
 
+    /// A query that finds an index of `:table` which starts with `:column`, if there can be one.
+    pub(super) fn find_index(self, unique: bool) -> Option<String> {
+        self.pick([
+            Some(format!(
+                "SELECT 1 AS found FROM pragma_index_list(:table) AS list, \
+                 pragma_index_info(list.name) AS part WHERE part.seqno = 0 \
+                 AND lower(part.name) = lower(:column) AND (list.`unique` OR NOT {unique})"
+            )),
+            Some(format!(
+                "SELECT 1 AS found FROM pg_index JOIN pg_attribute \
+                 ON attrelid = indrelid AND attnum = indkey[0] \
+                 WHERE indrelid = CAST(:table AS regclass) AND attname = :column \
+                 AND indisvalid AND (indisunique OR NOT {unique})"
+            )),
+            None,
+        ])
+    }
+
     /// A time as this database's time columns take it. It is UTC.
     pub(super) fn time(self, time: Timestamp) -> Value {
         match self {
@@ -124,7 +145,7 @@ impl Flavor {
             (Kind::Text, "DATETIME") if self == Self::ClickHouse => "0000000000".into(),
             (Kind::Text, _) => "".into(),
             (Kind::Unsigned, _) => Value::Integer(-1),
-            _ => Value::Integer(i64::MIN + 1),
+            _ => Value::Integer(LOWEST_NUMBER),
         }
     }
 

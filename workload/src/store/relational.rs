@@ -4,7 +4,8 @@ use serde_json::value::RawValue;
 use sql::{Address, Argument, Database, Dialect, Limits};
 
 use super::{
-    backend::{CALL_LIMIT, Cell, Insert, Query},
+    backend::{CALL_LIMIT, Insert, Parameter, Query},
+    cell::Cell,
     flavor::{Described, Flavor},
     statement::Statement,
 };
@@ -66,7 +67,14 @@ impl Relational {
         let sql = format!("SELECT {} FROM ({inner}) AS page", arrays.join(", "));
         let cells: Vec<_> =
             query.parameters.iter().map(|parameter| Cell::from(&parameter.value)).collect();
-        let arguments: Vec<_> = cells.iter().map(|cell| self.argument(cell)).collect();
+        let argument = |(parameter, cell): (&Parameter<'_>, _)| match &parameter.value {
+            // As text, it would sort above every number in a column that has no type.
+            Value::Json(number) if self.flavor() == Flavor::Sqlite => {
+                number.parse().map_or_else(|_| self.argument(cell), Argument::Real)
+            }
+            _ => self.argument(cell),
+        };
+        let arguments: Vec<_> = query.parameters.iter().zip(&cells).map(argument).collect();
         let read = |row: sql::Row| {
             let mut values = Vec::with_capacity(query.outputs.len());
             for index in 0..arrays.len() {
@@ -146,8 +154,11 @@ impl Relational {
 
 fn cast_type(described: &str) -> &str {
     match described {
-        // A cast to CHAR keeps one letter.
+        // A cast to these keeps one letter, or one bit.
         "CHAR" => "BPCHAR",
+        "CHAR[]" => "BPCHAR[]",
+        "BIT" => "VARBIT",
+        "BIT[]" => "VARBIT[]",
         // Wide enough for the lowest `:after`. A column still refuses what it cannot hold.
         "INT2" | "INT4" => "INT8",
         other => other,

@@ -1,20 +1,17 @@
 use std::collections::HashSet;
 
-use jiff::Timestamp;
-
 use super::{
     Location,
-    backend::{Backend, Cell, Insert, Parameter},
+    backend::{Backend, Insert, Parameter},
+    cell::Cell,
     flavor::{Described, Flavor},
+    runs::run_id,
     statement::Statement,
 };
 use crate::{
     Column, Value,
     run::{Options, RESULT_COLUMNS, Sink, StoreError, TaskResult},
 };
-
-/// A row for each run that has been started: its job, its id, and its number within the job.
-const RUNS: &str = "workload_runs";
 
 /// Where results go.
 pub struct SinkSettings {
@@ -38,6 +35,8 @@ pub struct TableSink {
     statement: Option<Statement>,
     /// The inputs and then the result columns, with their types in the table.
     columns: Vec<Described>,
+    /// Whether the inputs were read from this very table.
+    continuous: bool,
 }
 
 impl TableSink {
@@ -53,6 +52,7 @@ impl TableSink {
             settings,
             statement,
             columns: Vec::new(),
+            continuous: false,
         }
     }
 
@@ -66,7 +66,7 @@ impl TableSink {
                 .await?;
         }
         match find(&present, key) {
-            Some(key) => self.index("", &key.name).await,
+            Some(key) => self.index(&key.name, false).await,
             None => Ok(()),
         }
     }
@@ -75,74 +75,46 @@ impl TableSink {
         self.backend.describe(&format!("SELECT * FROM {}", self.table)).await
     }
 
-    async fn index(&self, kind: &str, column: &str) -> Result<(), StoreError> {
-        if self.flavor == Flavor::ClickHouse {
+    /// Looks for the index by its column. A name may be taken by a table that has been renamed.
+    async fn index(&self, column: &str, unique: bool) -> Result<(), StoreError> {
+        let Some(find) = self.flavor.find_index(unique) else { return Ok(()) };
+        let table = self.flavor.pick([self.bare_name(), &self.table, &self.table]);
+        let text = |name, text: &str| Parameter { name, value: text.into(), type_name: "TEXT" };
+        let parameters = [text("table", table), text("column", column)];
+        if !self.backend.texts(&find, &parameters).await?.is_empty() {
             return Ok(());
         }
-        let name =
-            self.flavor.quote(&format!("{column}_of_{}", self.settings.table.replace('.', "_")));
-        let sql = format!(
-            "CREATE {kind} INDEX IF NOT EXISTS {name} ON {} ({})",
-            self.table,
-            self.flavor.quote(column)
-        );
+        let kind = if unique { "unique index" } else { "index" };
+        let name = self.flavor.quote(&format!("{column}_{:08x}", fastrand::u32(..)));
+        let sql = format!("CREATE {kind} {name} ON {} ({})", self.table, self.flavor.quote(column));
         match self.backend.execute(&sql).await {
             // Only a table's owner may index it, and a view cannot be.
             Err(StoreError::Fatal(why) | StoreError::Refused(why)) => {
-                log::warn!(
-                    "make sure that {} has its own {kind} index on {column}: {why}",
-                    self.table
-                );
+                log::warn!("{} needs its own {kind} on {column}: {why}", self.table);
                 Ok(())
             }
             outcome => outcome,
         }
     }
 
-    /// For a table that could not be read. This fails if that had another cause than its absence.
-    async fn create(
-        &self,
-        table: &str,
-        columns: &[Described],
-        key: &str,
-    ) -> Result<(), StoreError> {
-        let columns =
-            columns.iter().map(|it| format!("{} {}", self.flavor.quote(&it.name), it.type_name));
-        let (columns, engine) = (columns.collect::<Vec<_>>().join(", "), self.flavor.engine(key));
-        self.backend.execute(&format!("CREATE TABLE {table} ({columns}) {engine}")).await
+    /// The table's name without its schema.
+    fn bare_name(&self) -> &str {
+        self.settings.table.rsplit('.').next().unwrap_or_default()
     }
 
-    async fn run_id(&self, new_id: &str, afresh: bool) -> Result<String, StoreError> {
-        let column = |name: &str, like| Described {
-            name: name.into(),
-            type_name: self.flavor.result_type(like, false),
+    /// Without these, a resumed run would repeat its results, or a key never come round again.
+    fn check_statement(&self) -> Result<(), StoreError> {
+        let Some(statement) = &self.statement else { return Ok(()) };
+        let lack = if !statement.takes("task_id") {
+            "store :task_id".into()
+        } else if self.continuous && !statement.mentions("corr_ts") {
+            "store :corr_ts in continuous mode".into()
+        } else if !statement.mentions(self.bare_name()) {
+            format!("insert into {}, the insert_table", self.settings.table)
+        } else {
+            return Ok(());
         };
-        let columns = &[
-            column("job", "tag"),
-            column("run_id", "tag"),
-            column("number", "attempts"),
-            column("started", "ts"),
-        ];
-        let job = [Parameter {
-            name: "job",
-            value: (&*self.settings.job).into(),
-            type_name: &columns[0].type_name,
-        }];
-        let sql = format!("SELECT run_id AS found FROM {RUNS} WHERE job = :job ORDER BY number");
-        let mut runs = match self.backend.texts(&sql, &job).await {
-            Err(StoreError::Fatal(_)) => {
-                self.create(RUNS, columns, "(job, number)").await.map(|()| Vec::new())?
-            }
-            runs => runs?,
-        };
-        let number = Value::Integer(runs.len() as i64 + 1);
-        if let Some(latest) = runs.pop().filter(|latest| !afresh || latest == new_id) {
-            return Ok(latest);
-        }
-        let row = [job[0].value.clone(), new_id.into(), number, self.flavor.time(Timestamp::now())];
-        let rows = &[row.iter().map(Cell::from).collect()];
-        self.backend.insert(Insert { table: RUNS, columns, statement: None, rows }).await?;
-        Ok(new_id.into())
+        Err(StoreError::Fatal(format!("insert.sql must {lack}")))
     }
 
     async fn prepare(
@@ -170,7 +142,7 @@ impl TableSink {
         }
         let (present, created) = match self.describe().await {
             Err(StoreError::Fatal(_)) => {
-                self.create(&self.table, &columns, "task_id").await?;
+                self.backend.create(&self.table, &columns, "task_id").await?;
                 (columns.clone(), true)
             }
             present => (present?, false),
@@ -191,9 +163,9 @@ impl TableSink {
             }
         }
         self.columns = columns;
-        self.index("UNIQUE", "task_id").await?;
+        self.index("task_id", true).await?;
         // With the results gone, the old idempotency keys should not be used again.
-        self.run_id(new_id, restart || created).await
+        run_id(&self.backend, &self.settings.job, new_id, restart || created).await
     }
 
     fn cells<'a>(&self, result: &'a TaskResult) -> Vec<Cell<'a>> {
@@ -206,7 +178,10 @@ impl TableSink {
             .map(|number| Cell::Integer(number.into()));
         let texts = [result.body.as_deref(), result.error.as_deref(), Some(&result.tag)].map(text);
         let rest = [time(result.ts), time(result.corr_ts), text(Some(&result.task_id))];
-        result.row.values.iter().map(Cell::from).chain(numbers).chain(texts).chain(rest).collect()
+        let from_json = self.continuous && self.flavor == Flavor::Postgres;
+        let inputs = result.row.values.iter().zip(&self.columns);
+        let inputs = inputs.map(|(value, column)| Cell::input(value, &column.type_name, from_json));
+        inputs.chain(numbers).chain(texts).chain(rest).collect()
     }
 }
 
@@ -216,6 +191,8 @@ fn find<'a>(columns: &'a [Described], name: &str) -> Option<&'a Described> {
 
 impl Sink for TableSink {
     async fn connect(&mut self, options: &Options) -> Result<(), StoreError> {
+        self.continuous = options.continuous.is_some();
+        self.check_statement()?;
         let connected = match options.continuous {
             Some(_) => self.adopt(&options.key_column).await,
             None => self.backend.execute("SELECT 1").await,

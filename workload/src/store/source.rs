@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     Location,
     backend::{Backend, Parameter, Query},
-    flavor::{Described, Flavor},
+    flavor::{Described, Flavor, LOWEST_NUMBER},
     statement::Statement,
 };
 use crate::{
@@ -42,8 +42,11 @@ struct Plan {
     first: Statement,
     next: Statement,
     outputs: Vec<(String, Kind)>,
+    key: usize,
     key_type: String,
     lowest_key: Value,
+    /// In SQLite, a key that is not declared as text may hold numbers, which sort below all text.
+    may_hide_numbers: bool,
 }
 
 impl TableSource {
@@ -57,14 +60,13 @@ impl TableSource {
     fn own_statement(&self) -> Result<Option<Statement>, StoreError> {
         let Some(sql) = &self.settings.sql else { return Ok(None) };
         let statement = Statement::parse(sql, self.backend.flavor());
-        let is = |name: &str, known: &str| name.eq_ignore_ascii_case(known);
-        if let Some(name) =
-            statement.names().find(|name| !PARAMETERS.iter().any(|known| is(name, known)))
-        {
+        let known = |name: &str| PARAMETERS.iter().any(|known| known.eq_ignore_ascii_case(name));
+        if let Some(name) = statement.names().find(|name| !known(name)) {
             return Err(StoreError::Fatal(format!(
                 "select.sql gets :after, :limit and :stale_before, not :{name}"
             )));
-        } else if !statement.names().any(|name| is(name, "after")) {
+        } else if !statement.takes("after") || !statement.mentions("ORDER BY") {
+            // Text keys follow the database's collation, so their order cannot be checked later.
             let usual = format!("WHERE {0} > :after ORDER BY {0} LIMIT :limit", self.key_column);
             return Err(StoreError::Fatal(format!("select.sql must page its rows, as in {usual}")));
         }
@@ -77,9 +79,10 @@ impl TableSource {
         if let Some(kind) = flavor.kind(&column.type_name) {
             return Ok(kind);
         }
-        let lowest = (i64::MIN + 1).to_string();
-        let rows = rows.render(|name| {
-            if name.eq_ignore_ascii_case("limit") { "1000".into() } else { lowest.clone() }
+        let rows = rows.render(|name| match &*name.to_ascii_lowercase() {
+            "limit" => "1000".into(),
+            "after" => LOWEST_NUMBER.to_string(),
+            _ => "datetime('now')".into(),
         });
         let sql = format!(
             "SELECT typeof({}) AS found FROM ({rows}) LIMIT 1000",
@@ -172,6 +175,11 @@ impl TableSource {
             first,
             next,
             outputs,
+            may_hide_numbers: own.is_some()
+                && flavor == Flavor::Sqlite
+                && columns[key].kind == Kind::Text
+                && key_type != "TEXT",
+            key,
             lowest_key: flavor.lowest(&key_type, columns[key].kind),
             key_type,
         };
@@ -179,14 +187,8 @@ impl TableSource {
         self.plan = Some(plan);
         Ok(columns)
     }
-}
 
-impl Source for TableSource {
-    async fn columns(&mut self) -> Result<Vec<Column>, StoreError> {
-        self.plan().await.map_err(|error| error.at(&self.settings.location))
-    }
-
-    async fn page(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
+    async fn read(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
         let plan = self.plan.as_ref().ok_or(StoreError::Fatal("the source has no key".into()))?;
         let flavor = self.backend.flavor();
         let time_type = flavor.result_type("ts", false);
@@ -229,5 +231,22 @@ impl Source for TableSource {
             .checked_div(bytes.get())
             .map_or(self.fitting_rows, |rows| rows.max(2));
         Ok(rows)
+    }
+}
+
+impl Source for TableSource {
+    async fn columns(&mut self) -> Result<Vec<Column>, StoreError> {
+        self.plan().await.map_err(|error| error.at(&self.settings.location))
+    }
+
+    async fn page(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
+        let plan = self.plan.as_ref().filter(|plan| plan.may_hide_numbers && page.after.is_none());
+        if let Some(key) = plan.map(|plan| plan.key) {
+            let rows = self.read(Page { after: Some(&LOWEST_NUMBER.into()), ..page }).await?;
+            if rows.first().is_some_and(|row| !matches!(row.values[key], Value::Text(_))) {
+                return Ok(rows);
+            }
+        }
+        self.read(page).await
     }
 }

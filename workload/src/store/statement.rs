@@ -16,7 +16,6 @@ impl Statement {
     /// A colon in a string, a quoted name, a comment or a `::` cast starts no parameter.
     pub(super) fn parse(sql: &str, flavor: Flavor) -> Self {
         let (mut text, mut parameters, mut rest) = (String::new(), Vec::new(), sql);
-        let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
         while let Some(first) = rest.chars().next() {
             let through = |end: &str, from: usize| {
                 rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len())
@@ -56,6 +55,19 @@ impl Statement {
         self.parameters.iter().map(|range| &self.text[range.start + 1..range.end])
     }
 
+    pub(super) fn takes(&self, parameter: &str) -> bool {
+        self.names().any(|name| name.eq_ignore_ascii_case(parameter))
+    }
+
+    /// Whether it has the words of `phrase` in a row, however they are spaced, quoted or cased.
+    pub(super) fn mentions(&self, phrase: &str) -> bool {
+        let spaced = |text: &str| {
+            let words = text.split(|letter| !is_word(letter)).filter(|word| !word.is_empty());
+            words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
+        };
+        spaced(&self.text).contains(&spaced(phrase))
+    }
+
     /// The SQL, with what `spell` gives for each name in place of that parameter.
     pub(super) fn render(&self, spell: impl Fn(&str) -> String) -> String {
         let (mut sql, mut done) = (String::new(), 0);
@@ -65,6 +77,10 @@ impl Statement {
         }
         sql + &self.text[done..]
     }
+}
+
+fn is_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
 }
 
 fn quoted_length(text: &str, quote: char, backslash_escapes: bool) -> usize {
@@ -80,6 +96,14 @@ fn quoted_length(text: &str, quote: char, backslash_escapes: bool) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_whole_words_outside_comments_are_mentioned() {
+        let sql = "insert into \"Results_2\" -- results\n select 1 order\r\n\tBy 1";
+        let statement = Statement::parse(sql, Flavor::Sqlite);
+        let phrases = ["ORDER BY", "results_2", "results", "select by"];
+        assert_eq!(phrases.map(|phrase| statement.mentions(phrase)), [true, true, false, false]);
+    }
 
     #[test]
     fn only_a_bare_name_after_a_colon_is_a_parameter() {

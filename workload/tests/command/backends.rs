@@ -170,6 +170,59 @@ fn postgres_pages_by_uuid_and_survives_a_body_that_it_cannot_hold() {
     );
 }
 
+fn a_new_result_table_gets_one_index_after_the_last_was_renamed(db: Db) {
+    let (db, api) = (db.with_items(2), Upstream::start(echo));
+    let mut job = Job::new(&db, &api, &db);
+    job.succeeds();
+    db.sql("ALTER TABLE results RENAME TO archive");
+    job.succeeds();
+    job.succeeds();
+    let indexes = match db {
+        Db::Sqlite(_) => "pragma_index_list('results') WHERE `unique`",
+        _ => "pg_indexes WHERE tablename = 'results' AND indexdef LIKE '%UNIQUE%'",
+    };
+    assert_eq!((db.count(indexes), db.count("results"), keys(&api).len()), (1, 2, 4));
+}
+
+#[test]
+fn sqlite_indexes_a_new_result_table_once_after_the_last_was_renamed() {
+    a_new_result_table_gets_one_index_after_the_last_was_renamed(Db::sqlite());
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn postgres_indexes_a_new_result_table_once_after_the_last_was_renamed() {
+    a_new_result_table_gets_one_index_after_the_last_was_renamed(Db::postgres());
+}
+
+#[test]
+fn sqlite_loses_no_row_whatever_a_loosely_typed_key_holds() {
+    for (declared, key, values) in [
+        ("", "id", "(0.1), (0.1 + 0.2), (2.5)"),
+        ("DATE", "id", "(20270101), (20270102), (20270103)"),
+        ("", "id", "(1), (2), ('a')"),
+        ("", "CAST(id AS TEXT)", "('+49'), ('a'), ('b')"),
+    ] {
+        let (db, api) = (Db::sqlite(), Upstream::start(echo));
+        db.sql(&format!("CREATE TABLE items (id {declared})"));
+        db.sql(&format!("INSERT INTO items VALUES {values}"));
+        let select =
+            format!("SELECT {key} AS id FROM items WHERE {key} > :after ORDER BY 1 LIMIT :limit");
+        Job::new(&db, &api, &db).with_file("PROVIDER_SELECT_SQL_PATH", &select).succeeds();
+        assert_eq!((api.calls(), db.count("results")), (3, 3), "{values}");
+    }
+}
+
+#[test]
+fn another_key_column_is_another_run() {
+    let (db, api) = (Db::sqlite(), Upstream::start(echo));
+    db.sql("CREATE TABLE items AS SELECT 1 AS id, 1 AS code");
+    for key in ["id", "code"] {
+        Job::new(&db, &api, &db).with(&[("PROVIDER_KEY_COLUMN", key)]).succeeds();
+    }
+    assert_eq!(keys(&api).len(), 2);
+}
+
 #[test]
 fn a_mistake_is_named_before_any_request() {
     let (db, api) = (Db::sqlite().with_items(1), Upstream::start(echo));
@@ -186,12 +239,16 @@ fn a_mistake_is_named_before_any_request() {
     ] {
         Job::new(&db, &api, &db).with(&[(variable, value)]).fails(cause);
     }
-    Job::new(&db, &api, &db)
-        .with_file("PROVIDER_SELECT_SQL_PATH", "SELECT * FROM items")
-        .fails("must page");
-    Job::new(&db, &api, &db)
-        .with_file("WRITER_INSERT_SQL_PATH", "INSERT INTO x VALUES (:nope)")
-        .fails(":nope");
+    let (select, insert) = ("PROVIDER_SELECT_SQL_PATH", "WRITER_INSERT_SQL_PATH");
+    for (variable, sql, cause) in [
+        (select, "SELECT * FROM items ORDER BY id", "must page"),
+        (select, "SELECT * FROM items WHERE id > :after LIMIT :limit", "must page"),
+        (insert, "INSERT INTO results VALUES (:task_id, :nope)", ":nope"),
+        (insert, "INSERT INTO results (id) VALUES (:id)", "must store :task_id"),
+        (insert, "INSERT INTO narrow VALUES (:id, :task_id)", "must insert into results"),
+    ] {
+        Job::new(&db, &api, &db).with_file(variable, sql).fails(cause);
+    }
     assert_eq!(api.calls(), 0);
 }
 

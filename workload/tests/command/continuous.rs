@@ -109,3 +109,29 @@ fn a_table_that_cannot_take_a_second_row_for_a_key_fails_the_run() {
     db.sql("CREATE UNIQUE INDEX one_each ON items (id)");
     continuous(&db, &api).fails("UNIQUE constraint failed: items.id");
 }
+
+#[test]
+fn an_insert_that_would_never_let_a_key_come_round_is_refused() {
+    let (db, api) = (Db::sqlite().with_items(1), Upstream::start(echo));
+    let insert = "INSERT INTO items (id, task_id) VALUES (:id, :task_id)";
+    continuous(&db, &api).with_file("WRITER_INSERT_SQL_PATH", insert).fails("must store :corr_ts");
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn postgres_gets_its_arrays_and_json_back_unchanged() {
+    let (db, api) = (Db::postgres(), Upstream::start(echo));
+    db.sql("CREATE TABLE items (id INT, grid INT[], tags TEXT[], codes CHAR(2)[], doc JSONB, bits BIT(3))");
+    db.sql(
+        r#"INSERT INTO items VALUES
+           (1, '{{1,2},{3,NULL}}', ARRAY['a,"b\', 'NULL', '[1]', NULL], '{ab}', '"text"', '101'),
+           (2, '{}', NULL, NULL, 'true', NULL),
+           (3, NULL, NULL, NULL, '{"a": [1]}', NULL)"#,
+    );
+    let mut process = continuous(&db, &api).start();
+    process.wait_until("all are saved", |_| api.calls() == 3 && db.count("items") == 6);
+    assert_eq!(
+        db.count("(SELECT DISTINCT id, grid, tags, codes, doc, bits FROM items) AS kinds"),
+        3
+    );
+}

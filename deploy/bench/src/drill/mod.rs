@@ -78,10 +78,10 @@ impl Drill {
         let mended = SystemTime::now();
         let recovered = self.wait_for_recovery();
         eprintln!(
-            "{:?} {}: served again after {:.1?}",
+            "{:?} {}: served again after {} ms",
             fault.harm,
             fault.part,
-            recovered.duration_since(mended).unwrap_or_default()
+            recovered.duration_since(mended).unwrap_or_default().as_millis()
         );
         self.outages.push(Outage { fault: fault.clone(), began, mended, recovered });
     }

@@ -11,7 +11,7 @@ COPY . .
 RUN find . -type f ! -name 'Cargo.*' ! -name lib.rs ! -name main.rs \
         ! -path '*/benches/*' ! -path '*/examples/*' -delete \
     && find . -type d -empty -delete \
-    && find . -name '*.rs' -exec sh -c 'echo "fn main() {}" > "$1"' _ {} \;
+    && find . -name '*.rs' -exec sh -c 'echo "fn main() { }" > "$1"' _ {} \;
 
 FROM ${RUST_IMAGE} AS build
 LABEL breakwater.image=""

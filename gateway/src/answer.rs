@@ -1,29 +1,25 @@
 //! A response on its way to the caller.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use actix_http::body::{BodySize, MessageBody};
 use actix_http::header::{self, HeaderMap, HeaderValue};
 use actix_http::{Response, StatusCode};
 use actix_web::ResponseError;
 use bytes::Bytes;
-use chassis::{Problem, UnreadBodyGuard};
-use client::{Download, Fault};
+use chassis::Problem;
+use client::Download;
 
 pub(crate) type Answer = Response<Body>;
 
 pub(crate) struct Body {
-    size: BodySize,
-    content: Download,
-    pub(crate) unread: Option<UnreadBodyGuard>,
+    pub(crate) size: BodySize,
+    pub(crate) content: Download,
 }
 
 /// `size` may differ from the content's, as it does for HEAD.
 pub(crate) fn streaming(status: StatusCode, size: BodySize, content: Download) -> Answer {
     let bodiless = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
     let size = if bodiless { BodySize::None } else { size };
-    Response::with_body(status, Body { size, content, unread: None })
+    Response::with_body(status, Body { size, content })
 }
 
 pub(crate) fn whole(status: StatusCode, content: Bytes) -> Answer {
@@ -47,20 +43,4 @@ pub(crate) fn refusal(problem: Problem) -> Answer {
     let (mut head, body) = problem.error_response().into_parts();
     let answer = whole(head.status(), body.try_into_bytes().unwrap_or_default());
     with_headers(answer, std::mem::take(head.headers_mut()))
-}
-
-impl MessageBody for Body {
-    type Error = Fault;
-
-    fn size(&self) -> BodySize {
-        self.size
-    }
-
-    /// An error makes actix drop the connection, so a truncated body never looks complete.
-    fn poll_next(
-        self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-    ) -> Poll<Option<Result<Bytes, Fault>>> {
-        self.get_mut().content.poll_chunk(task).map(Result::transpose)
-    }
 }

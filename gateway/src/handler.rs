@@ -1,24 +1,23 @@
 //! One request, from its head to its answer: route, guard, act, record.
 
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use actix_http::body::{BodySize, MessageBody};
 use actix_http::header::{self, HeaderValue};
-use actix_http::{ConnectionType, Method, Payload, Request, RequestHead, StatusCode, Version};
+use actix_http::{Method, Payload, Request, RequestHead, StatusCode};
 use chassis::metrics::{HttpMetrics, method_label};
-use chassis::{Problem, UnreadBodyGuard, describe_limit, too_many_requests};
+use chassis::{Problem, describe_limit, too_many_requests};
 use client::{Context, REQUEST_ID, Span, Tracer};
 use resilience::Decision;
 
 use crate::answer::{self, Answer};
 use crate::cache::Write;
-use crate::caller::{Caller, Peer, elements, host_name, text};
+use crate::caller::{Caller, Peer, host_name, text};
 use crate::gateway::Gateway;
 use crate::route::{Action, Route};
 use crate::routing::Miss;
 use crate::table::Table;
+use crate::upstream::DEFAULT_IDLE;
 use crate::{advice, cors, proxy};
 
 /// nginx's convention for a caller who left before the answer.
@@ -31,13 +30,12 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) async fn serve(self: Rc<Self>, request: Request) -> Answer {
+    /// The answer, and how long its caller may pause in reading it.
+    pub(crate) async fn serve(&self, request: Request, peer: &Peer) -> (Answer, Duration) {
         let began = Instant::now();
-        let peer = request.conn_data::<Rc<Peer>>().cloned().expect("every connection has its peer");
-        let (mut head, mut payload) = request.into_parts();
+        let (mut head, payload) = request.into_parts();
         let last_hop = prepare(&mut head);
         let (head, table) = (&*head, self.gateway.table.load_full());
-        let unread = UnreadBodyGuard::hold(&head.headers, &mut payload);
 
         let host = host_name(text(&head.headers, &header::HOST).unwrap_or_default());
         let find = |method| {
@@ -58,20 +56,13 @@ impl Worker {
         );
         let caller = Caller {
             head,
-            peer: &peer,
+            peer,
             trusted: table.proxies.contains(peer.address),
             context: &context,
             identity: None,
         };
-        let mut record = Record {
-            worker: &self,
-            table: &table,
-            caller,
-            route: found,
-            span,
-            began,
-            status: None,
-        };
+        let mut record =
+            Record { worker: self, table: &table, caller, route: found, span, began, status: None };
         let mut answer = match route {
             Err(miss) => unrouted(miss),
             Ok(_) if preflight.is_some() || last_hop => {
@@ -94,18 +85,10 @@ impl Worker {
             cors.describe(head, preflight.is_some(), answer.headers_mut());
         }
         answer.headers_mut().insert(REQUEST_ID, context.request_id().clone());
-        fit_to_connection(&mut answer, head);
         record.status = Some(answer.status());
-        // A large body is better written while it is still in the processor's cache.
-        if matches!(answer.body().size(), BodySize::None | BodySize::Sized(..=16_384)) {
-            client::join_burst().await;
-        }
-        match unread {
-            None => answer,
-            unread => answer.map_body(|_, mut body| {
-                body.unread = unread;
-                body
-            }),
+        match found.map(|route| &route.action) {
+            Some(Action::Proxy(proxy, _)) => (answer, proxy.idle),
+            _ => (answer, DEFAULT_IDLE),
         }
     }
 
@@ -208,22 +191,6 @@ fn unrouted(miss: Miss) -> Answer {
                 .insert(header::ALLOW, allowed.join(", ").try_into().expect("methods are tokens"));
             answer
         }
-    }
-}
-
-/// actix would send chunks to an HTTP/1.0 caller, and announce but not frame them after a request
-/// for a WebSocket. Both get a body that ends with the connection. After any request to upgrade,
-/// it would answer `Connection: upgrade` unless told to close.
-fn fit_to_connection(answer: &mut Answer, request: &RequestHead) {
-    let upgrade = request.connection_type() == ConnectionType::Upgrade;
-    let websocket = || {
-        elements(&request.headers, &header::UPGRADE).any(|to| to.eq_ignore_ascii_case(b"websocket"))
-    };
-    let unframed = (upgrade && websocket())
-        || (request.version == Version::HTTP_10 && answer.body().size() == BodySize::Stream);
-    if upgrade || unframed {
-        answer.head_mut().no_chunking(unframed);
-        answer.head_mut().set_connection_type(ConnectionType::Close);
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) fn serve(
     service: &Service,
 ) -> Result<(SocketAddr, Server), StartError> {
     let failed = |error: std::io::Error| StartError::other("admin", error);
-    let listener = chassis::listen(&at.host, at.port)?;
+    let listener = chassis::listen(&at.host, at.port, chassis::STALLED_READER)?;
     let address = listener.local_addr().map_err(failed)?;
     let admin =
         Data::new(Admin { gateway: gateway.clone(), on_loopback: address.ip().is_loopback() });

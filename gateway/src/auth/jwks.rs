@@ -77,7 +77,7 @@ impl Jwks {
             let keys = document
                 .keys
                 .into_iter()
-                .filter_map(|key| Key::from_jwk(serde_json::from_value(key).ok()?));
+                .filter_map(|key| Key::from_jwk(&serde_json::from_value(key).ok()?));
             Ok(keys.take(MOST_KEYS).collect())
         };
         self.latest.get_local((), Deadline::NEVER, fetch).await.map(|keys| keys.value)

@@ -1,17 +1,18 @@
-//! Signed JSON Web Tokens (RFC 7519), checked as RFC 8725 advises.
+//! Signed JSON Web Tokens (RFC 7519): which keys, algorithms and claims a scheme accepts.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use actix_http::header::HeaderValue;
 use chassis::SettingsError;
 use client::{BaseUrl, Trust};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, AlgorithmFamily, Validation};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Denial;
 use super::jwks::{Jwks, Keys};
-use super::key::{Algorithm, Family, Key, unbase64};
+use super::key::Key;
+use super::{Denial, signatures};
 use crate::caller::Identity;
 use crate::config::{Source, at, ensure};
 use crate::tls;
@@ -19,6 +20,8 @@ use crate::tls;
 const LONGEST_TOKEN: usize = 16 << 10;
 const LONGEST_SUBJECT: usize = 512;
 const SHORTEST_SECRET: usize = 32;
+const DEFAULT_LEEWAY: Duration = Duration::from_secs(30);
+const MALFORMED: &str = "the token is malformed, or its algorithm is unknown";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,7 +38,9 @@ pub(super) struct Settings {
 }
 
 pub(crate) struct Jwt {
-    settings: Settings,
+    jwks_url: Option<BaseUrl>,
+    /// One for each algorithm, since a validation may not mix families of keys.
+    rules: Vec<Validation>,
     keys: KeySource,
 }
 
@@ -46,20 +51,8 @@ enum KeySource {
 }
 
 #[derive(Deserialize)]
-struct Header {
-    alg: Algorithm,
-    kid: Option<String>,
-    crit: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
 struct Claims {
-    iss: Option<String>,
     sub: Option<String>,
-    #[serde(default)]
-    aud: serde_json::Value,
-    exp: Option<f64>,
-    nbf: Option<f64>,
 }
 
 impl Jwt {
@@ -68,11 +61,12 @@ impl Jwt {
         source: &Source,
         earlier: Option<&Self>,
     ) -> Result<Self, SettingsError> {
+        signatures::install();
         let read = |file: &PathBuf, key| source.read_beside(file).map_err(at(key));
         let keys = match (&settings.secret, &settings.public_key_file, &settings.jwks_url) {
             (Some(secret), None, None) => {
                 ensure(secret.len() >= SHORTEST_SECRET, "secret", "must have at least 32 bytes")?;
-                KeySource::Fixed([Key::new(Family::Secret, secret.as_bytes().to_vec())].into())
+                KeySource::Fixed([Key::from_secret(secret).map_err(at("secret"))?].into())
             }
             (None, Some(file), None) => {
                 let key = Key::from_pem(&read(file, "public_key_file")?)
@@ -87,7 +81,7 @@ impl Jwt {
                     .map_or(Ok(Trust::default()), tls::trust_only)
                     .map_err(at("ca_file"))?;
                 let jwks = match earlier
-                    .filter(|earlier| earlier.settings.jwks_url == settings.jwks_url)
+                    .filter(|earlier| earlier.jwks_url == settings.jwks_url)
                     .map(|earlier| &earlier.keys)
                 {
                     Some(KeySource::Published(known, trusted)) if *trusted == pem => known.clone(),
@@ -103,8 +97,8 @@ impl Jwt {
             }
         };
         let fits = |algorithm: &Algorithm| match &keys {
-            KeySource::Fixed(keys) => keys[0].family == algorithm.family(),
-            KeySource::Published(..) => algorithm.family() != Family::Secret,
+            KeySource::Fixed(keys) => keys[0].suits(*algorithm),
+            KeySource::Published(..) => algorithm.family() != AlgorithmFamily::Hmac,
         };
         ensure(
             !settings.algorithms.is_empty() && settings.algorithms.iter().all(fits),
@@ -113,74 +107,63 @@ impl Jwt {
         )?;
         ensure(!settings.issuer.is_empty(), "issuer", "must not be empty")?;
         ensure(!settings.audience.is_empty(), "audience", "must not be empty")?;
-        Ok(Self { settings, keys })
+        let leeway = settings.leeway.unwrap_or(DEFAULT_LEEWAY);
+        ensure(leeway <= Duration::from_hours(1), "leeway", "must be at most 1h")?;
+        let rules = settings.algorithms.iter().map(|algorithm| {
+            let mut rule = Validation::new(*algorithm);
+            rule.set_issuer(&[&settings.issuer]);
+            rule.set_audience(&[&settings.audience]);
+            rule.set_required_spec_claims(&["exp", "iss", "aud"]);
+            Validation { leeway: leeway.as_secs(), validate_nbf: true, ..rule }
+        });
+        Ok(Self { rules: rules.collect(), jwks_url: settings.jwks_url, keys })
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<Identity, Denial> {
-        const MALFORMED: Denial =
-            Denial::Invalid("the token is malformed, or its algorithm is unknown");
-        let (signed, signature) =
-            token.rsplit_once('.').filter(|_| token.len() <= LONGEST_TOKEN).ok_or(MALFORMED)?;
-        let (header, claims) = signed.split_once('.').ok_or(MALFORMED)?;
-        let header =
-            decode::<Header>(header).filter(|header| header.crit.is_none()).ok_or(MALFORMED)?;
-        require(
-            self.settings.algorithms.contains(&header.alg),
-            "the token's algorithm is not allowed",
-        )?;
-        let signature = unbase64(signature).ok_or(MALFORMED)?;
+        let header = Some(token).filter(|token| token.len() <= LONGEST_TOKEN);
+        let header = header.and_then(|token| jsonwebtoken::decode_header(token).ok());
+        let header = header.ok_or(Denial::Invalid(MALFORMED))?;
+        let rule = self.rules.iter().find(|rule| rule.algorithms == [header.alg]);
+        let rule = rule.ok_or(Denial::Invalid("the token's algorithm is not allowed"))?;
         let keys = match &self.keys {
             KeySource::Fixed(keys) => keys.clone(),
             KeySource::Published(jwks, _) => jwks.keys(header.kid.as_deref()).await?,
         };
-        let mut candidates = keys
+        let named = |key: &Key| key.id.is_none() || header.kid.is_none() || key.id == header.kid;
+        let token = keys
             .iter()
-            .filter(|key| key.id.is_none() || header.kid.is_none() || key.id == header.kid);
-        require(
-            candidates.any(|key| key.verifies(header.alg, signed.as_bytes(), &signature)),
-            "the token's signature is wrong",
-        )?;
-        self.accept(decode(claims).ok_or(MALFORMED)?, SystemTime::now())
-    }
-
-    fn accept(&self, claims: Claims, now: SystemTime) -> Result<Identity, Denial> {
-        let Settings { issuer, audience, leeway, .. } = &self.settings;
-        let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        let leeway = leeway.map_or(30.0, |leeway| leeway.as_secs_f64());
-        require(
-            claims.exp.is_some_and(|end| now < end + leeway),
-            "the token has expired, or has no expiry",
-        )?;
-        require(
-            claims.nbf.is_none_or(|start| start <= now + leeway),
-            "the token is not valid yet",
-        )?;
-        require(claims.iss.as_ref() == Some(issuer), "the token is from another issuer")?;
-        let audiences =
-            claims.aud.as_array().map_or(std::slice::from_ref(&claims.aud), Vec::as_slice);
-        require(
-            audiences.iter().any(|named| named == audience),
-            "the token is for another audience",
-        )?;
-        // A header would lose the spaces around a subject, and make it somebody else's.
-        let subject = Some(claims.sub.unwrap_or_default())
-            .filter(|subject| subject.len() <= LONGEST_SUBJECT && subject.trim() == subject);
-        let name = subject.and_then(|subject| HeaderValue::try_from(subject).ok());
-        Ok(Identity {
-            name: name.ok_or(Denial::Invalid("the token's subject cannot go into a header"))?,
-            secret_field: None,
-        })
+            .filter(|key| named(key) && key.suits(header.alg))
+            .map(|key| jsonwebtoken::decode::<Claims>(token, &key.material, rule))
+            .map(|verdict| verdict.map_err(jsonwebtoken::errors::Error::into_kind))
+            .find(|verdict| !matches!(verdict, Err(ErrorKind::InvalidSignature)))
+            .unwrap_or(Err(ErrorKind::InvalidSignature));
+        identity(token.map_err(explain)?.claims.sub.unwrap_or_default())
     }
 }
 
-fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
-    // serde would also fill a struct from an array, by position.
-    serde_json::from_slice(
-        &unbase64(part).filter(|json| json.trim_ascii_start().starts_with(b"{"))?,
-    )
-    .ok()
+fn identity(subject: String) -> Result<Identity, Denial> {
+    // A header would lose the spaces around a subject, and make it somebody else's.
+    let fits = subject.len() <= LONGEST_SUBJECT && subject.trim() == subject;
+    let name = HeaderValue::try_from(subject).ok().filter(|_| fits);
+    let name = name.ok_or(Denial::Invalid("the token's subject cannot go into a header"))?;
+    Ok(Identity { name, secret_field: None })
 }
 
-fn require(holds: bool, or_else: &'static str) -> Result<(), Denial> {
-    if holds { Ok(()) } else { Err(Denial::Invalid(or_else)) }
+fn explain(error: ErrorKind) -> Denial {
+    let claim = match &error {
+        ErrorKind::InvalidSignature => return Denial::Invalid("the token's signature is wrong"),
+        ErrorKind::ExpiredSignature => "exp",
+        ErrorKind::ImmatureSignature => "nbf",
+        ErrorKind::InvalidIssuer => "iss",
+        ErrorKind::InvalidAudience => "aud",
+        ErrorKind::MissingRequiredClaim(claim) => claim,
+        _ => "",
+    };
+    Denial::Invalid(match claim {
+        "exp" => "the token has expired, or has no expiry",
+        "nbf" => "the token is not valid yet",
+        "iss" => "the token is from another issuer",
+        "aud" => "the token is for another audience",
+        _ => MALFORMED,
+    })
 }

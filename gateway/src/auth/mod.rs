@@ -4,6 +4,7 @@ mod api_keys;
 mod jwks;
 mod jwt;
 mod key;
+mod signatures;
 
 use std::sync::Arc;
 

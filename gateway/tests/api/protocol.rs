@@ -116,6 +116,57 @@ fn head_204_304_and_200_are_each_framed_right_on_one_connection() {
 }
 
 #[test]
+fn pipelined_requests_are_each_framed_for_their_own_method_and_version() {
+    let server = echo();
+    let gateway = Gateway::plain(&server);
+    let requests = "GET /a HTTP/1.1\r\nhost: a\r\n\r\nHEAD /bb HTTP/1.1\r\nhost: a\r\n\r\n\
+        PUT /ccc HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\nhi\
+        HEAD /d HTTP/1.1\r\nhost: a\r\n\r\nGET /ee HTTP/1.0\r\n\r\n";
+    let answers = exchange(gateway.address(), requests);
+    let answers: Vec<_> = answers.split("HTTP/").skip(1).collect();
+    let framed =
+        answers.iter().map(|answer| (&answer[..7], answer.split_once("\r\n\r\n").unwrap().1));
+    let ok = "1.1 200";
+    assert_eq!(
+        framed.collect::<Vec<_>>(),
+        [(ok, "/a"), (ok, ""), (ok, "/ccc"), (ok, ""), ("1.0 200", "/ee")]
+    );
+}
+
+#[test]
+fn a_request_that_cannot_be_read_gets_a_problem_and_ends_the_connection() {
+    let server = echo();
+    let gateway = Gateway::plain(&server);
+    let both =
+        "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\ntransfer-encoding: chunked\r\n\r\n";
+    let long = format!("GET / HTTP/1.1\r\nx: {}", "y".repeat(500_000));
+    for (request, status, cause) in [(both, 400, "not valid HTTP"), (&long, 431, "128 KiB")] {
+        let answers = exchange(
+            gateway.address(),
+            format!("HEAD /none/.. HTTP/1.1\r\nhost: a\r\n\r\n{request}"),
+        );
+        let (_, refusal) = answers.split_once("\r\n\r\n").unwrap();
+        assert!(refusal.starts_with(&format!("HTTP/1.1 {status} ")), "{refusal}");
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert_eq!(server.calls(), 0);
+}
+
+#[test]
+fn a_refused_body_is_never_invited_and_never_read_as_a_request() {
+    let server = echo();
+    let gateway = Gateway::before(&[&server], "", "{path: /a, upstream: up}");
+    let inner = "GET /a HTTP/1.1\r\nhost: a\r\n\r\n";
+    let head = format!("POST /b HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\n", inner.len());
+    let uninvited = exchange(gateway.address(), format!("{head}expect: 100-continue\r\n\r\n"));
+    assert!(uninvited.starts_with("HTTP/1.1 404 ") && uninvited.contains("connection: close"));
+    let answers =
+        exchange(gateway.address(), format!("{head}\r\n{inner}GET /a?next HTTP/1.0\r\n\r\n"));
+    assert!(answers.starts_with("HTTP/1.1 404 ") && answers.ends_with("/a?next"), "{answers}");
+    assert_eq!(server.calls(), 1);
+}
+
+#[test]
 fn interim_answers_and_stray_bytes_never_give_a_caller_anothers_answer() {
     let server = Upstream::start(|seen| {
         let answer = format!(

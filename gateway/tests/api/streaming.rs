@@ -11,10 +11,14 @@ const CHUNKED_POST: &str = "POST / HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chu
 
 /// A gateway, and its upstream's end of the connection that `request` leads to.
 fn by_hand(request: &str) -> (Gateway, BufReader<TcpStream>, BufReader<TcpStream>) {
+    by_hand_on(ALL, request)
+}
+
+fn by_hand_on(route: &str, request: &str) -> (Gateway, BufReader<TcpStream>, BufReader<TcpStream>) {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
     let address = listener.local_addr().expect("its address");
     let gateway = Gateway::start(&format!(
-        "upstreams: {{up: {{servers: ['http://{address}']}}}}\nroutes: [{ALL}]"
+        "upstreams: {{up: {{servers: ['http://{address}']}}}}\nroutes: [{route}]"
     ));
     let caller = gateway.raw(request);
     let mut upstream = BufReader::new(listener.accept().expect("a call").0);
@@ -57,6 +61,17 @@ fn a_side_that_does_not_read_holds_the_other_back() {
     upstream.get_mut().write_all(b"HTTP/1.1 200 X\r\ncontent-length: 1000000000\r\n\r\n").unwrap();
     read_head(&mut caller);
     assert!(held_between(upstream.get_mut(), &mut caller) < 100 << 20);
+}
+
+#[test]
+fn a_caller_that_stops_reading_is_dropped_at_the_routes_idle_timeout() {
+    let route = "{path: /*, upstream: up, idle_timeout: 200ms}";
+    let (_gateway, _caller, mut upstream) = by_hand_on(route, "GET / HTTP/1.1\r\nhost: a\r\n\r\n");
+    let upstream = upstream.get_mut();
+    upstream.set_write_timeout(Some(Duration::from_secs(30))).unwrap();
+    upstream.write_all(b"HTTP/1.1 200 X\r\ncontent-length: 1000000000\r\n\r\n").unwrap();
+    let ended = io::copy(&mut io::repeat(7).take(1_000_000_000), upstream).unwrap_err().kind();
+    assert!(matches!(ended, io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe), "{ended}");
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! What surrounds every request: its context, its deadline, its span and its metrics.
 
 use std::cell::OnceCell;
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use actix_web::body::BoxBody;
@@ -13,8 +11,9 @@ use actix_web::middleware::Next;
 use actix_web::{Error, ResponseError};
 use client::{Blame, Context, REQUEST_ID, Span, Tracer};
 
+use crate::Problem;
 use crate::metrics::{HttpMetrics, method_label};
-use crate::{Problem, UnreadBodyGuard};
+use crate::unread_body::UnreadBodyGuard;
 
 /// nginx's convention for a caller who left before the answer.
 const CALLER_LEFT: u16 = 499;
@@ -35,7 +34,9 @@ impl Frame {
         next: Next<BoxBody>,
     ) -> Result<ServiceResponse, Error> {
         if !matches!(request.parts_mut().1, Payload::None) {
-            let_actix_decode_the_body().await;
+            // actix calls a handler before it has decoded the body, even one that came with the
+            // head. Giving way once spares nearly every small request the timers of waiting for it.
+            client::join_burst().await;
         }
         // Probes and scrapes would bury the real traces.
         let routine = request.path().starts_with("/health/") || request.path() == "/metrics";
@@ -76,20 +77,6 @@ impl Frame {
         }
         Ok(response)
     }
-}
-
-/// actix calls a handler before it has decoded the body, even one that came with the head. Giving
-/// way once spares nearly every small request the timers that waiting for its body would arm.
-async fn let_actix_decode_the_body() {
-    let mut gave_way = false;
-    poll_fn(|task| {
-        if std::mem::replace(&mut gave_way, true) {
-            return Poll::Ready(());
-        }
-        task.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 fn out_of_time(by_the_callers_limit: bool) -> Problem {

@@ -42,7 +42,7 @@ pub use client_address::TrustedProxies;
 pub use extract::{Json, Query, parse_form, parse_json};
 pub use health::Health;
 pub use json_response::json;
-pub use listener::listen;
+pub use listener::{STALLED_READER, listen};
 #[doc(hidden)]
 pub use mimalloc::MiMalloc;
 pub use problem::{Problem, ProblemBody, shortened};
@@ -52,7 +52,6 @@ pub use running::Running;
 pub use service::Service;
 pub use settings::{Env, SettingsError};
 pub use start_error::StartError;
-pub use unread_body::UnreadBodyGuard;
 
 /// The whole of a `main.rs`: picks the allocator and calls `entry` with the arguments.
 #[macro_export]

@@ -1,5 +1,6 @@
 use std::io;
 use std::net::{TcpListener, ToSocketAddrs};
+use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
@@ -7,22 +8,29 @@ use crate::StartError;
 
 const BACKLOG: i32 = 4096;
 
-/// Binds the first address that `host` resolves to.
-pub fn listen(host: &str, port: u16) -> Result<TcpListener, StartError> {
-    bind(host, port)
-        .map_err(|cause| StartError::Listen { address: format!("{host}:{port}"), cause })
-}
+/// For actix-web, which has no limit of its own for a caller that stops reading.
+pub const STALLED_READER: Option<Duration> = Some(Duration::from_secs(60));
 
-fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
-    let address = (host, port).to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    #[cfg(unix)]
-    socket.set_reuse_address(true)?;
-    // Connections inherit both. actix has no limit of its own for a caller that stops reading.
-    socket.set_tcp_nodelay(true)?;
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(std::time::Duration::from_secs(60)))?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
+/// Binds the first address that `host` resolves to. On Linux, a caller that takes none of its
+/// answer for `stalled_reader` is dropped.
+pub fn listen(
+    host: &str,
+    port: u16,
+    stalled_reader: Option<Duration>,
+) -> Result<TcpListener, StartError> {
+    let bind = || {
+        let address = (host, port).to_socket_addrs()?.next();
+        let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        #[cfg(unix)]
+        socket.set_reuse_address(true)?;
+        // Connections inherit both.
+        socket.set_tcp_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(stalled_reader)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        Ok(socket.into())
+    };
+    bind().map_err(|cause| StartError::Listen { address: format!("{host}:{port}"), cause })
 }

@@ -17,7 +17,7 @@ use crate::frame::Frame;
 use crate::metrics::{BreakerSource, HttpMetrics, Metrics};
 use crate::settings::ServerSettings;
 use crate::traces::Traces;
-use crate::{Env, Health, Running, StartError, listen, logs, openapi};
+use crate::{Env, Health, Running, STALLED_READER, StartError, listen, logs, openapi};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than clients keep idle connections, so that they close first and lose no request.
@@ -129,7 +129,7 @@ impl Service {
         routes: Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>,
     ) -> Result<Running, StartError> {
         let failed = |error: std::io::Error| StartError::other("server", error);
-        let listener = listen(&self.settings.host, self.port)?;
+        let listener = listen(&self.settings.host, self.port, STALLED_READER)?;
         let address = listener.local_addr().map_err(failed)?;
         let document = self.openapi.to_json().map_err(|error| StartError::other("OpenAPI", error));
         let document = Bytes::from(document?);

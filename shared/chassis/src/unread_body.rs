@@ -14,13 +14,13 @@ use futures_util::{StreamExt, stream};
 ///
 /// If such a body is dropped, actix reads it to its end with no limit on size or time. This
 /// holds the body until the answer has been written, which is when actix decides.
-pub struct UnreadBodyGuard {
+pub(crate) struct UnreadBodyGuard {
     _held: Rc<RefCell<Payload>>,
 }
 
 impl UnreadBodyGuard {
     /// `payload` reads as before. `None` for a request that is not chunked.
-    pub fn hold(headers: &HeaderMap, payload: &mut Payload) -> Option<Self> {
+    pub(crate) fn hold(headers: &HeaderMap, payload: &mut Payload) -> Option<Self> {
         headers.get(TRANSFER_ENCODING)?;
         let _held = Rc::new(RefCell::new(payload.take()));
         let shared = _held.clone();
@@ -30,7 +30,7 @@ impl UnreadBodyGuard {
     }
 
     /// Ties the guard to `response`.
-    pub fn attach(self, response: HttpResponse) -> HttpResponse {
+    pub(crate) fn attach(self, response: HttpResponse) -> HttpResponse {
         response.map_body(|_, body| Guarded { body, _guard: self }.boxed())
     }
 }

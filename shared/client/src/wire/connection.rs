@@ -7,20 +7,11 @@ use std::time::Duration;
 use actix_codec::{Decoder, Encoder};
 use actix_http::body::BodySize;
 use actix_http::h1::{ClientCodec, ClientPayloadCodec, Message, MessageType};
-use actix_http::{Method, RequestHead, ResponseHead, ServiceConfig, StatusCode};
+use actix_http::{Method, RequestHead, ResponseHead, StatusCode};
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::socket::Socket;
-use super::{CONNECT_TIMEOUT, Endpoint, Head, WireError};
-
-/// Reads start at this size, and grow while they fill the buffer.
-const SMALLEST_READ: usize = 4 << 10;
-const LARGEST_READ: usize = 256 << 10;
-
-thread_local! {
-    /// Each configuration runs a task, so a thread's connections share one.
-    static CONFIG: ServiceConfig = ServiceConfig::default();
-}
+use super::{CONNECT_TIMEOUT, Endpoint, Head, ReadBuffer, WireError, codec_config};
 
 enum Phase {
     Idle(ClientCodec),
@@ -37,9 +28,7 @@ pub struct Connection {
     phase: Phase,
     /// Whether the codec takes the next answer to be that of a HEAD.
     expects_head: Option<bool>,
-    incoming: BytesMut,
-    read_size: usize,
-    largest_read: usize,
+    incoming: ReadBuffer,
     outgoing: BytesMut,
     unflushed: bool,
     write_failed: bool,
@@ -58,11 +47,9 @@ impl Connection {
                 .connect(patience)
                 .await
                 .map_err(|error| WireError::Connect(error.kind()))?,
-            phase: Phase::Idle(ClientCodec::new(CONFIG.with(Clone::clone))),
+            phase: Phase::Idle(ClientCodec::new(codec_config())),
             expects_head: None,
-            incoming: BytesMut::new(),
-            read_size: SMALLEST_READ,
-            largest_read: LARGEST_READ,
+            incoming: ReadBuffer::default(),
             outgoing: BytesMut::with_capacity(512),
             unflushed: false,
             write_failed: false,
@@ -71,7 +58,7 @@ impl Connection {
 
     /// Keeps the read buffer to about `bytes`, for a caller who holds very many connections.
     pub fn limit_reads(&mut self, bytes: usize) {
-        self.largest_read = bytes.clamp(SMALLEST_READ, LARGEST_READ);
+        self.incoming.limit_reads(bytes);
     }
 
     /// Whether the last exchange is complete and the peer has since neither closed nor spoken.
@@ -81,7 +68,7 @@ impl Connection {
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        let drained = self.incoming.is_empty() && self.outgoing.is_empty();
+        let drained = self.incoming.bytes.is_empty() && self.outgoing.is_empty();
         matches!(self.phase, Phase::Idle(_)) && drained && !self.unflushed && !self.write_failed
     }
 
@@ -157,8 +144,11 @@ impl Connection {
         let _ = self.poll_send(task);
         let error = loop {
             let Phase::Head(codec) = &mut self.phase else { break WireError::Closed };
-            let decoded =
-                if self.incoming.is_empty() { Ok(None) } else { codec.decode(&mut self.incoming) };
+            let decoded = if self.incoming.bytes.is_empty() {
+                Ok(None)
+            } else {
+                codec.decode(&mut self.incoming.bytes)
+            };
             match decoded {
                 Ok(Some(head)) if head.status == StatusCode::SWITCHING_PROTOCOLS => {
                     break WireError::BadReply;
@@ -196,7 +186,7 @@ impl Connection {
                 // Only a body with no stated length may end with the connection, and not by a reset.
                 let whole = match self.take_phase() {
                     Phase::Body(mut codec) => {
-                        read.is_ok() && codec.decode_eof(&mut self.incoming).is_ok()
+                        read.is_ok() && codec.decode_eof(&mut self.incoming.bytes).is_ok()
                     }
                     _ => false,
                 };
@@ -208,7 +198,7 @@ impl Connection {
     /// The next piece of the body, if it has been read already.
     pub(crate) fn buffered_chunk(&mut self) -> Poll<Result<Option<Bytes>, WireError>> {
         let Phase::Body(codec) = &mut self.phase else { return Poll::Ready(Ok(None)) };
-        match codec.decode(&mut self.incoming) {
+        match codec.decode(&mut self.incoming.bytes) {
             Ok(None) => Poll::Pending,
             Ok(Some(Some(piece))) => Poll::Ready(Ok(Some(piece))),
             Ok(Some(None)) => {
@@ -238,16 +228,9 @@ impl Connection {
     }
 
     fn poll_fill(&mut self, task: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        // Going back to the start of the same memory keeps it in the processor's cache.
-        if !self.incoming.try_reclaim(self.read_size)
-            && self.incoming.capacity() - self.incoming.len() < self.read_size / 2
-        {
-            self.incoming.reserve(self.read_size);
+        match &mut self.socket {
+            Socket::Plain(socket) => self.incoming.poll_fill(socket, task),
+            Socket::Tls(socket) => self.incoming.poll_fill(socket, task),
         }
-        let read = ready!(self.socket.poll_read(task, &mut self.incoming))?;
-        if read >= self.read_size {
-            self.read_size = self.largest_read.min(self.read_size * 4);
-        }
-        Poll::Ready(Ok(read))
     }
 }

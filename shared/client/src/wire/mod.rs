@@ -19,20 +19,31 @@
 mod connection;
 mod endpoint;
 mod head;
+mod read_buffer;
 mod socket;
 
 use std::io;
 use std::time::Duration;
 
+use actix_http::ServiceConfig;
 pub use connection::Connection;
 pub use endpoint::Endpoint;
 pub use head::Head;
+pub use read_buffer::ReadBuffer;
 
 use crate::Fault;
 
 /// How long an idle connection is kept: under the five seconds after which many servers close one.
 pub(crate) const IDLE: Duration = Duration::from_secs(4);
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The settings for an actix-http codec. Each runs a task, so a thread's connections share one.
+pub fn codec_config() -> ServiceConfig {
+    thread_local! {
+        static CONFIG: ServiceConfig = ServiceConfig::default();
+    }
+    CONFIG.with(Clone::clone)
+}
 
 /// Why an exchange failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,9 +1,6 @@
-use std::io;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::pin::Pin;
 
-use bytes::BytesMut;
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
@@ -13,17 +10,6 @@ pub(super) enum Socket {
 }
 
 impl Socket {
-    pub(super) fn poll_read(
-        &mut self,
-        task: &mut Context<'_>,
-        into: &mut BytesMut,
-    ) -> Poll<io::Result<usize>> {
-        match self {
-            Self::Plain(socket) => pin!(socket.read_buf(into)).poll(task),
-            Self::Tls(socket) => pin!(socket.read_buf(into)).poll(task),
-        }
-    }
-
     pub(super) fn writer(&mut self) -> Pin<&mut (dyn AsyncWrite + Unpin)> {
         match self {
             Self::Plain(socket) => Pin::new(socket),

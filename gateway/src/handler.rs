@@ -131,8 +131,7 @@ impl Worker {
         match &route.action {
             Action::Proxy(proxy, cached) => {
                 let content =
-                    proxy::content::of(&caller.head.headers, payload, route.max_body, proxy.idle)
-                        .await;
+                    proxy::content::of(&caller, payload, route.max_body, proxy.idle).await;
                 let content = content.map_err(proxy::upload_problem)?;
                 let store = &self.gateway.cache;
                 if let Some(cached) = cached

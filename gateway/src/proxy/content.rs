@@ -4,22 +4,23 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use actix_http::Payload;
-use actix_http::header::{self, HeaderMap};
+use actix_http::header;
 use bytes::BytesMut;
 use chassis::SMALL_BODY;
 use client::{Content, UploadError};
 use futures_util::{FutureExt, StreamExt};
 
-use crate::caller::content_length;
+use crate::caller::{Caller, content_length};
 
 /// A small body of known length is read whole, so that another replica can be given it. Any other
 /// is streamed.
 pub(crate) async fn of(
-    headers: &HeaderMap,
+    caller: &Caller<'_>,
     payload: Payload,
     limit: u64,
     idle: Duration,
 ) -> Result<Content, UploadError> {
+    let headers = &caller.head.headers;
     match content_length(headers) {
         Some(length) if length > limit => Err(UploadError::TooLarge(limit)),
         Some(length) if length <= SMALL_BODY as u64 => {
@@ -27,7 +28,7 @@ pub(crate) async fn of(
             // Most have arrived with their head, and need no timer.
             match whole.as_mut().now_or_never() {
                 Some(content) => content,
-                None => Box::pin(tokio::time::timeout(idle, whole))
+                None => Box::pin(caller.context.calls_end().within(idle).run(whole))
                     .await
                     .unwrap_or(Err(UploadError::Stalled)),
             }

@@ -118,6 +118,15 @@ fn bodies_past_the_limit_or_stalled_are_refused_and_open_no_breaker() {
 }
 
 #[test]
+fn a_stalled_body_is_refused_when_its_callers_time_runs_out() {
+    let server = echo();
+    let gateway = Gateway::before(&[&server], "", "{path: /*, upstream: up, idle_timeout: 1h}");
+    let request =
+        "POST / HTTP/1.1\r\nhost: a\r\nx-time-left-ms: 50\r\ncontent-length: 9\r\n\r\nshort";
+    assert!(read_head(&mut gateway.raw(request)).starts_with("HTTP/1.1 408 "));
+}
+
+#[test]
 fn the_timeout_starts_once_the_body_has_been_sent() {
     let (release, released) = mpsc::channel::<()>();
     let released = Mutex::new(released);

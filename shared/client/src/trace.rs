@@ -78,43 +78,59 @@ impl Tracer {
             let parent = SpanContext::new(trace, span, flags, true, TraceState::NONE);
             within = within.with_remote_span_context(parent);
         }
-        Span(Some(self.0.span_builder(name).with_kind(kind).start_with_context(&*self.0, &within)))
+        let unanswered = kind == SpanKind::Client;
+        let span = self.0.span_builder(name).with_kind(kind).start_with_context(&*self.0, &within);
+        Span { exported: Some(span), unanswered }
     }
 }
 
 /// A span, which ends when dropped. Where traces are not exported it is empty and costs nothing.
 #[derive(Debug, Default)]
-pub struct Span(Option<BoxedSpan>);
+pub struct Span {
+    exported: Option<BoxedSpan>,
+    /// An attempt that times out, or loses to a hedge, is simply dropped.
+    unanswered: bool,
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        if self.unanswered {
+            self.failed("no_answer", "it was given up before an answer came");
+        }
+    }
+}
 
 impl Span {
     pub(crate) fn as_parent(&self) -> Option<Parent> {
-        let own = self.0.as_ref()?.span_context();
+        let own = self.exported.as_ref()?.span_context();
         Some(Parent { trace: own.trace_id(), span: own.span_id(), flags: own.trace_flags() })
     }
 
     /// Sets an attribute. `value` is called only if the span is exported.
     pub fn set<V: Into<Value>>(&mut self, key: &'static str, value: impl FnOnce() -> V) {
-        if let Some(span) = &mut self.0 {
+        if let Some(span) = &mut self.exported {
             span.set_attribute(KeyValue::new(key, value()));
         }
     }
 
     /// Records the status of the answer.
     pub fn answered(&mut self, status: StatusCode) {
+        self.unanswered = false;
         self.set("http.response.status_code", || i64::from(status.as_u16()));
     }
 
     /// Marks the span as failed; `kind` is one of a few fixed words.
     pub fn failed(&mut self, kind: &'static str, cause: impl Display) {
+        self.unanswered = false;
         self.set("error.type", || kind);
-        if let Some(span) = &mut self.0 {
+        if let Some(span) = &mut self.exported {
             span.set_status(Status::error(cause.to_string()));
         }
     }
 
     /// Names a request's span after its route, and records how it was answered.
     pub fn served(&mut self, method: &'static str, route: &str, status: StatusCode) {
-        let Some(span) = &mut self.0 else { return };
+        let Some(span) = &mut self.exported else { return };
         span.update_name(format!("{method} {route}"));
         self.set("http.request.method", || method);
         self.set("http.route", || route.to_owned());

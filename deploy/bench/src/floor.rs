@@ -2,6 +2,14 @@
 
 use actix_web::{App, HttpResponse, HttpServer, rt, web};
 
+use crate::rig::{SUBJECT_CORE, Server, built, pinned};
+
+/// In a process of its own, on the core of what it is compared with.
+pub(crate) fn start() -> Server {
+    let port = testkit::free_port();
+    Server::on(port, pinned(SUBJECT_CORE, built("bench")).args(["floor", &port.to_string()]))
+}
+
 /// It reads the body, since actix closes the connection of a handler that does not.
 pub(crate) fn serve(port: u16) {
     let hello = async |_: web::Bytes| {

@@ -53,11 +53,10 @@ impl<'a> Connection<'a> {
                 Err(problem) => Box::pin(self.refuse(problem)).await,
             };
             match served {
-                Ok(()) if self.link.borrow().is_persistent() => self.link.borrow_mut().rest(),
+                Ok(()) if self.link.borrow().is_persistent() => self.wait_at_most(KEEP_ALIVE),
                 Ok(()) => break,
                 Err(_) => return,
             }
-            self.wait_at_most(KEEP_ALIVE);
         }
         self.close().await;
     }
@@ -71,6 +70,7 @@ impl<'a> Connection<'a> {
                 return Poll::Ready(request.map_err(unreadable));
             }
             let has_input = link.has_input();
+            link.rest();
             drop(link);
             if has_input && !std::mem::replace(&mut begun, true) {
                 self.wait_at_most(HEAD_TIMEOUT);

@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 /// A piece up to this size is copied, to leave with its neighbours in one write.
 pub(super) const SMALL_PIECE: usize = 16 << 10;
+const USUAL_ANSWER: usize = 1 << 10;
 /// How much of the next requests is read while one is being answered.
 const READ_AHEAD: usize = 64 << 10;
 
@@ -152,6 +153,7 @@ impl Link {
             head.head_mut().set_connection_type(ConnectionType::Close);
         }
         self.owes_continue = false;
+        self.outgoing.reserve(USUAL_ANSWER);
         self.codec.encode(Message::Item((head, size)), &mut self.outgoing)
     }
 
@@ -196,11 +198,10 @@ impl Link {
         Pin::new(&mut self.socket).poll_flush(task)
     }
 
-    /// Gives back the memory that a large exchange took.
+    /// Gives back the buffers between two requests, so that an idle connection holds none.
     pub(super) fn rest(&mut self) {
-        self.incoming.shrink();
-        if self.outgoing.try_reclaim(SMALL_PIECE) {
-            self.outgoing = BytesMut::new();
+        if !self.has_input() {
+            (self.incoming, self.outgoing) = Default::default();
         }
     }
 

@@ -37,7 +37,7 @@ tokio::task_local! {
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
     pub(crate) uri: Uri,
-    pub(crate) headers: HeaderMap,
+    pub(crate) fields: &'a dyn Fn(&mut HeaderMap),
     pub(crate) body: Option<&'a Bytes>,
     pub(crate) choice: Choice<'a>,
     pub(crate) idempotent: bool,
@@ -75,7 +75,7 @@ async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
 
 async fn send(client: &awc::Client, request: &Request<'_>) -> Result<awc::ClientResponse, Fault> {
     let mut outgoing = client.request(request.method.clone(), request.uri.clone());
-    outgoing.headers_mut().clone_from(&request.headers);
+    (request.fields)(outgoing.headers_mut());
     let sent = match request.body {
         Some(body) => outgoing.send_body(body.clone()),
         // Plain `send` would put a length of zero on a GET.

@@ -64,15 +64,13 @@ impl Upstream {
     /// Starts a call. `path` goes under the base URL's own, and values in it need [`escape`];
     /// an empty one means the base URL as it is.
     pub fn request<'a>(&'a self, method: Method, path: &'a str) -> Call<'a> {
-        let mut headers = HeaderMap::with_capacity(8);
-        headers.insert(header::USER_AGENT, USER_AGENT);
         Call {
             upstream: self,
             idempotent: method.is_idempotent(),
             method,
             path,
             query: String::new(),
-            headers,
+            headers: Vec::new(),
             body: Ok(None),
             deadline: Context::deadline(),
         }
@@ -86,7 +84,7 @@ pub struct Call<'a> {
     method: Method,
     path: &'a str,
     query: String,
-    headers: HeaderMap,
+    headers: Vec<(HeaderName, HeaderValue)>,
     body: Result<Option<Bytes>, Fault>,
     idempotent: bool,
     deadline: Deadline,
@@ -102,7 +100,7 @@ impl Call<'_> {
 
     /// Sets a header.
     pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
-        self.headers.insert(name, value);
+        self.headers.push((name, value));
         self
     }
 
@@ -155,22 +153,26 @@ impl Call<'_> {
         read: &impl Fn(Reply) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let Upstream { base, policy, .. } = self.upstream;
-        let mut headers = self.headers.clone();
         let span = context.map(|context| context.begin_attempt(policy.name(), attempt));
         let mut span = span.unwrap_or_default();
-        if let Some(context) = context {
+        let fields = |headers: &mut HeaderMap| {
+            headers.insert(header::USER_AGENT, USER_AGENT);
+            for (name, value) in &self.headers {
+                headers.insert(name.clone(), value.clone());
+            }
+            let Some(context) = context else { return };
             context.write_fields(&span, attempt, |name, value| {
                 let value =
                     HeaderValue::from_bytes(value).expect("a field that was read or made here");
                 headers.insert(HeaderName::from_static(name), value);
             });
-        }
+        };
         let origin = &base.url()[..url::Position::BeforePath];
         let uri = Uri::try_from([origin, &base.target(self.path, &self.query)].concat());
         let request = Request {
             method: &self.method,
             uri: uri.map_err(|error| Fault::BadRequest(error.to_string()))?,
-            headers,
+            fields: &fields,
             body: self.body.as_ref().map_err(Fault::clone)?.as_ref(),
             choice,
             idempotent: self.idempotent,

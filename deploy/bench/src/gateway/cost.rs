@@ -1,18 +1,18 @@
 //! Processor time for each request.
 
-use super::proxies::{Job, Kind, PEERS, Proxy};
+use super::proxies::{Job, Kind, PEERS};
 use crate::report::{Goal, Report, shown};
-use crate::rig::median;
 use crate::rig::usage::cpu_per_request;
 use crate::rig::wrk::Wrk;
+use crate::rig::{Server, median};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 /// Microseconds for each proxy. They take turns, so that a slow moment hits them alike.
-fn costs(proxies: &[Proxy], path: &str) -> Vec<f64> {
-    let measure = |proxy: &Proxy| {
-        let load = Wrk { seconds: 1, ..Wrk::new(proxy.server.url(path)) };
-        cpu_per_request(proxy.server.process.pid(), || load.run_clean().requests)
+fn costs(proxies: &[&Server], path: &str) -> Vec<f64> {
+    let measure = |proxy: &&Server| {
+        let load = Wrk { seconds: 1, ..Wrk::new(proxy.url(path)) };
+        cpu_per_request(proxy.process.pid(), || load.run_clean().requests)
     };
     let rounds: Vec<Vec<f64>> =
         (0..ROUNDS).map(|_| proxies.iter().map(measure).collect()).collect();
@@ -30,7 +30,7 @@ pub(crate) fn cost(report: &mut Report) {
     for (measure, path, most) in
         [("CPU per proxied request", "/small", 1.0), ("CPU per 100 KB answer", "/large", 1.2)]
     {
-        let costs = costs(&all, path);
+        let costs = costs(&all.iter().map(|proxy| &proxy.server).collect::<Vec<_>>(), path);
         let mut peers: Vec<_> =
             PEERS.iter().map(|kind| kind.name()).zip(costs[1..].iter().copied()).collect();
         peers.sort_by(|one, other| one.1.total_cmp(&other.1));
@@ -44,7 +44,8 @@ pub(crate) fn cost(report: &mut Report) {
     drop(all);
 
     let caching = Job { cache: true, ..job.clone() };
-    let hits = costs(&[Kind::Breakwater, Kind::Nginx].map(|kind| kind.start(&caching)), "/small");
+    let [ours, nginx] = [Kind::Breakwater, Kind::Nginx].map(|kind| kind.start(&caching));
+    let hits = costs(&[&ours.server, &nginx.server, &crate::floor::start()], "/small");
     report.ratio(
         "Gateway: CPU per cache hit",
         hits[0],
@@ -52,10 +53,11 @@ pub(crate) fn cost(report: &mut Report) {
         "µs",
         Goal::AtMost(0.65),
     );
+    report.note("A bare actix handler", "", &shown(hits[2], "µs"));
 
     let routed =
         [999, 0].map(|extra_routes| Kind::Breakwater.start(&Job { extra_routes, ..job.clone() }));
-    let routed = costs(&routed, "/service-777/42/details");
+    let routed = costs(&routed.each_ref().map(|proxy| &proxy.server), "/service-777/42/details");
     report.ratio(
         "Gateway: CPU with 1,000 routes",
         routed[0],

@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use serde_json::json;
-use testkit::{Stack, at_once, free_port};
+use testkit::{Stack, at_once};
 
 use crate::report::{Goal, Report, shown};
 use crate::rig::usage::cpu_per_request;
 use crate::rig::wrk::Wrk;
-use crate::rig::{LOAD_CORE, SUBJECT_CORE, Server, built, median, pinned};
+use crate::rig::{LOAD_CORE, SUBJECT_CORE, median};
 
 const ROUNDS: usize = 3;
 const ACCOUNTS: usize = 1000;
@@ -123,9 +123,7 @@ pub(super) fn run(report: &mut Report, only: &str) {
     }
     let stack = super::stack(&[("WORKERS", "1")]);
     fill(&stack);
-    let port = free_port();
-    let floor =
-        Server::on(port, pinned(SUBJECT_CORE, built("bench")).args(["floor", &port.to_string()]));
+    let floor = crate::floor::start();
     for endpoint in chosen {
         let round = || {
             let bare = cpu_per_request(floor.process.pid(), || offer(&endpoint, floor.port, true));

@@ -1,10 +1,11 @@
 //! A route that is offered twice what lies behind it can take.
 
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::CONTENT_TYPE;
+use parking_lot::{FairMutex, Mutex};
 use testkit::{Answer, Postgres, Upstream, free_port, tempdir};
 use workload::load::{Plan, Ramp, Scenario, offer};
 use workload::{FailureKind, Method, Request};
@@ -30,7 +31,7 @@ impl Scenario for Load {
     }
 
     fn observe(&self, _: &Request, outcome: Result<u16, FailureKind>, latency: Duration) {
-        self.seen.lock().expect("no panic").push((outcome.ok(), latency, Instant::now()));
+        self.seen.lock().push((outcome.ok(), latency, Instant::now()));
     }
 }
 
@@ -56,7 +57,7 @@ fn measure(url: &str, request: fn(u64) -> Request, rate: Option<f64>) -> (f64, f
         |_, _, _| (),
     );
     actix_web::rt::System::new().block_on(load).expect("the load runs");
-    let mut seen = std::mem::take(&mut *seen.lock().expect("no panic"));
+    let mut seen = std::mem::take(&mut *seen.lock());
     seen.retain(|(.., ended)| settled.contains(ended));
     seen.sort();
     let with = |wanted| {
@@ -94,10 +95,10 @@ pub(super) fn run(report: &mut Report) {
     slow_database(report);
 }
 
-/// Behind a gateway with default settings, a server that works on one request at a time, and
-/// finishes each even if its caller has left.
+/// Behind a gateway with default settings, a server that takes one request at a time, in order,
+/// and finishes each even if its caller has left.
 fn slow_upstream(report: &mut Report) {
-    let desk = Mutex::new(());
+    let desk = FairMutex::new(());
     let upstream = Upstream::start(move |_| {
         let _turn = desk.lock();
         std::thread::sleep(Duration::from_millis(2));

@@ -45,11 +45,4 @@ impl ReadBuffer {
         }
         Poll::Ready(Ok(read))
     }
-
-    /// Gives back the memory of large reads, if nothing is left of them.
-    pub fn shrink(&mut self) {
-        if self.read_size > SMALLEST_READ && self.bytes.is_empty() {
-            (self.bytes, self.read_size) = (BytesMut::new(), SMALLEST_READ);
-        }
-    }
 }

@@ -17,7 +17,7 @@ pub(crate) struct Body {
 
 /// `size` may differ from the content's, as it does for HEAD.
 pub(crate) fn streaming(status: StatusCode, size: BodySize, content: Download) -> Answer {
-    let bodiless = matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+    let bodiless = matches!(status.as_u16(), 204 | 205 | 304);
     let size = if bodiless { BodySize::None } else { size };
     Response::with_body(status, Body { size, content })
 }

@@ -1,11 +1,12 @@
 //! An issuer's published keys, fetched when first needed and followed as they rotate.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chassis::SettingsError;
 use client::{BaseUrl, Reply, Trust, Upstream};
-use resilience::{Breaker, Cache, CacheError, Caching, Deadline, Policy, Retry};
+use resilience::{Breaker, Cache, Caching, Deadline, Policy, Retry};
 use serde::Deserialize;
 
 use super::Denial;
@@ -20,13 +21,15 @@ const SOONEST_REFETCH: Duration = Duration::from_secs(2);
 const MOST_KEYS: usize = 64;
 
 pub(super) type Keys = Arc<[Key]>;
-type Unavailable = CacheError<client::Error>;
+
+struct Unavailable;
 
 #[derive(Clone)]
 pub(super) struct Jwks {
     issuer: Upstream,
     usual: Cache<(), Keys, Unavailable>,
-    latest: Cache<(), Keys, client::Error>,
+    /// It remembers a failure too.
+    latest: Cache<(), Option<Keys>, Infallible>,
 }
 
 #[derive(Deserialize)]
@@ -69,17 +72,17 @@ impl Jwks {
     async fn latest(self) -> Result<Keys, Unavailable> {
         let issuer = self.issuer;
         let fetch = || async move {
-            let document: Document = issuer
-                .get("")
-                .send(Reply::json)
-                .await
-                .inspect_err(|error| log::warn!("{error}"))?;
-            let keys = document
-                .keys
-                .into_iter()
-                .filter_map(|key| Key::from_jwk(&serde_json::from_value(key).ok()?));
-            Ok(keys.take(MOST_KEYS).collect())
+            let document = issuer.get("").send(Reply::json::<Document>).await;
+            Ok(document.inspect_err(|error| log::warn!("{error}")).ok().map(Document::usable_keys))
         };
-        self.latest.get_local((), Deadline::NEVER, fetch).await.map(|keys| keys.value)
+        let latest = self.latest.get_local((), Deadline::NEVER, fetch).await;
+        latest.ok().and_then(|latest| latest.value).ok_or(Unavailable)
+    }
+}
+
+impl Document {
+    fn usable_keys(self) -> Keys {
+        let keys = self.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok());
+        keys.filter_map(|key| Key::from_jwk(&key)).take(MOST_KEYS).collect()
     }
 }

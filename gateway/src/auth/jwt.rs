@@ -53,6 +53,9 @@ enum KeySource {
 #[derive(Deserialize)]
 struct Claims {
     sub: Option<String>,
+    /// jsonwebtoken would also take a list of issuers.
+    #[serde(rename = "iss")]
+    _issuer: Option<String>,
 }
 
 impl Jwt {

@@ -12,6 +12,7 @@ use actix_http::body::BodySize;
 use actix_http::error::ParseError;
 use actix_http::{Method, Payload, Request, StatusCode, Version};
 use chassis::Problem;
+use client::Download;
 use futures_util::stream;
 use tokio::time::{Instant, Sleep};
 
@@ -23,7 +24,9 @@ use crate::caller::Peer;
 /// Longer than clients keep idle connections, so that they close first and lose no request.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long the rest of a refused request is read, so that the refusal is not lost in a reset.
+/// In a drain, the time for a request that is already on its way to an idle connection.
+const LAST_CALL: Duration = Duration::from_millis(500);
+/// How long input is read after the last answer, so that the answer is not lost in a reset.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection<'a> {
@@ -63,26 +66,27 @@ impl<'a> Connection<'a> {
 
     /// `None` when there will be no other.
     async fn next_request(&mut self) -> Result<Option<Request>, Problem> {
-        let mut begun = false;
+        let mut limit = None;
         poll_fn(|task| {
             let mut link = self.link.borrow_mut();
             if let Poll::Ready(request) = link.poll_request(task) {
                 return Poll::Ready(request.map_err(unreadable));
             }
-            let has_input = link.has_input();
+            let begun = link.has_input();
             link.rest();
             drop(link);
-            if has_input && !std::mem::replace(&mut begun, true) {
-                self.wait_at_most(HEAD_TIMEOUT);
+            let due = if begun {
+                Some(HEAD_TIMEOUT)
+            } else {
+                self.shift.is_ending().then_some(LAST_CALL)
+            };
+            if let Some(due) = due.filter(|due| limit.replace(*due) != Some(*due)) {
+                self.wait_at_most(due);
             }
-            match (self.timer.as_mut().poll(task).is_ready(), begun) {
-                (true, true) => Poll::Ready(Err(Problem::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    "the request's head did not arrive in time",
-                ))),
-                (late, false) if late || self.shift.is_ending() => Poll::Ready(Ok(None)),
-                _ => Poll::Pending,
-            }
+            self.timer.as_mut().poll(task).map(|()| {
+                let late = "the request's head did not arrive in time";
+                if begun { Err(Problem::new(StatusCode::REQUEST_TIMEOUT, late)) } else { Ok(None) }
+            })
         })
         .await
     }
@@ -125,32 +129,34 @@ impl<'a> Connection<'a> {
             let piece = match poll_fn(|task| Poll::Ready(content.poll_chunk(task))).await {
                 Poll::Ready(piece) => piece,
                 Poll::Pending => {
-                    self.write(idle).await?;
+                    self.write(&mut content, idle).await?;
                     self.while_wanted(|task| content.poll_chunk(task)).await?
                 }
             };
             let Ok(piece) = piece else {
-                self.write(idle).await?;
+                self.write(&mut content, idle).await?;
                 return Err(io::ErrorKind::UnexpectedEof.into());
             };
             more = piece.is_some();
             self.link.borrow_mut().queue_piece(piece, size)?;
             if self.link.borrow().is_full() {
-                self.write(idle).await?;
+                self.write(&mut content, idle).await?;
             }
         }
-        self.write(idle).await
+        self.write(&mut content, idle).await
     }
 
-    /// Writes what is queued, unless the caller takes none of it for `idle`.
-    async fn write(&mut self, idle: Duration) -> io::Result<()> {
+    /// Writes what is queued, unless nothing moves for `idle`.
+    async fn write(&mut self, rest: &mut Download, idle: Duration) -> io::Result<()> {
         let mut stuck_at = None;
         poll_fn(|task| {
+            // A caller may send all of its body before it reads any of the answer.
+            let uploaded = rest.pump_upload(task).map_err(io::Error::other)?;
             if let Poll::Ready(written) = self.link.borrow_mut().poll_write(task) {
                 return Poll::Ready(written);
             }
-            let unsent = self.link.borrow().unsent();
-            if stuck_at.replace(unsent) != Some(unsent) {
+            let progress = (self.link.borrow().unsent(), uploaded);
+            if stuck_at.replace(progress) != Some(progress) {
                 self.wait_at_most(idle);
             }
             self.timer.as_mut().poll(task).map(|()| Err(io::ErrorKind::TimedOut.into()))
@@ -183,10 +189,9 @@ impl<'a> Connection<'a> {
     }
 
     async fn close(&mut self) {
-        let expects_more = self.link.borrow().has_input() || self.link.borrow().has_body();
         let closing = async {
             let shut = poll_fn(|task| self.link.borrow_mut().poll_shutdown(task)).await;
-            if shut.is_ok() && expects_more {
+            if shut.is_ok() {
                 poll_fn(|task| self.link.borrow_mut().poll_discard(task)).await;
             }
         };

@@ -32,6 +32,8 @@ pub(super) struct Link {
     /// A large piece of a body, which goes after `outgoing`.
     large_piece: Bytes,
     owes_continue: bool,
+    /// The codec would go on past a fault in a body, and find a request in the rest of it.
+    body_is_broken: bool,
 }
 
 impl Link {
@@ -43,6 +45,7 @@ impl Link {
             outgoing: BytesMut::new(),
             large_piece: Bytes::new(),
             owes_continue: false,
+            body_is_broken: false,
         }
     }
 
@@ -66,6 +69,10 @@ impl Link {
         task: &mut Context<'_>,
     ) -> Poll<Result<Option<Request>, ParseError>> {
         loop {
+            // Some clients end a body with a line break (RFC 9112, section 2.2).
+            let blank =
+                self.incoming.bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            self.incoming.bytes.advance(blank);
             // Even on no input, the decoder would clear its table of fields.
             if self.has_input()
                 && let Some(Message::Item(request)) = self.codec.decode(&mut self.incoming.bytes)?
@@ -106,11 +113,14 @@ impl Link {
         if !self.has_body() {
             return Poll::Ready(None);
         }
-        match self.codec.decode(&mut self.incoming.bytes) {
-            Ok(None) => Poll::Pending,
-            Ok(Some(Message::Chunk(piece))) => Poll::Ready(piece.map(Ok)),
-            _ => Poll::Ready(Some(Err(PayloadError::EncodingCorrupted))),
+        if !self.body_is_broken {
+            match self.codec.decode(&mut self.incoming.bytes) {
+                Ok(None) => return Poll::Pending,
+                Ok(Some(Message::Chunk(piece))) => return Poll::Ready(piece.map(Ok)),
+                _ => self.body_is_broken = true,
+            }
         }
+        Poll::Ready(Some(Err(PayloadError::EncodingCorrupted)))
     }
 
     /// Passes over as much of an unwanted body as has been read already.

@@ -124,6 +124,7 @@ fn a_token_needs_the_right_algorithm_signature_issuer_audience_and_time() {
         (json!({"exp": null}), "no expiry"),
         (json!({"nbf": 1e12}), "not valid yet"),
         (json!({"iss": "another"}), "issuer"),
+        (json!({"iss": ["another", "issuer"]}), "malformed"),
         (json!({"aud": "shop2"}), "audience"),
         (json!({"aud": null}), "audience"),
         (json!({"sub": "ann\r\nx: y"}), "subject"),
@@ -201,14 +202,15 @@ fn published_keys_are_followed_as_they_rotate_and_outlast_their_issuer() {
             pairs[number].sign(message).as_ref().to_vec()
         })
     };
-    let (server, mut issuer) = (echo(), Upstream::start(|_| Answer::status(500)));
+    let (server, mut issuer) = (echo(), Upstream::start(|_| Answer::status(404)));
     let gateway =
         guarded(&server, &jwt("EdDSA", &format!("jwks_url: '{}/keys'", issuer.url())), &[]);
     let write =
         gateway.request("POST", "/admin").header("authorization", &format!("bearer {}", signed(0)));
     write.body("").send().assert_problem(503, "cannot be fetched; to try again");
+    (0..50).for_each(|_| assert_eq!(ask(&gateway, &signed(0)).status, 503));
     issuer.set(publish(0));
-    assert_eq!(ask(&gateway, &signed(0)).status, 200);
+    wait_until("the keys are fetched", || ask(&gateway, &signed(0)).status == 200);
     (0..50).for_each(|_| assert_eq!(ask(&gateway, &signed(1)).status, 401));
     assert!(issuer.calls() < 10);
 

@@ -167,6 +167,29 @@ fn a_refused_body_is_never_invited_and_never_read_as_a_request() {
 }
 
 #[test]
+fn nothing_after_a_broken_chunk_is_read_as_a_request() {
+    let server = echo();
+    let gateway = Gateway::plain(&server);
+    let request = "POST / HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n\
+        Z0\r\n\r\nGET /after HTTP/1.0\r\n\r\n";
+    let answer = exchange(gateway.address(), request);
+    assert!(answer.starts_with("HTTP/1.1 400 ") && !answer.contains("/after"), "{answer}");
+}
+
+#[test]
+fn the_body_of_a_205_is_not_taken_for_the_next_answer() {
+    let server = Upstream::start(|seen| match &*seen.target {
+        "/205" => Answer::raw("HTTP/1.1 205 X\r\ncontent-length: 5\r\n\r\nstray"),
+        _ => Answer::text(200, "next"),
+    });
+    let gateway = Gateway::plain(&server);
+    let requests = "GET /205 HTTP/1.1\r\nhost: a\r\n\r\n\r\nGET / HTTP/1.0\r\n\r\n";
+    let answers = exchange(gateway.address(), requests);
+    assert!(answers.contains("content-length: 0\r\n"), "{answers}");
+    assert!(answers.contains("\r\n\r\nHTTP/1.0 200 ") && answers.ends_with("next"), "{answers}");
+}
+
+#[test]
 fn interim_answers_and_stray_bytes_never_give_a_caller_anothers_answer() {
     let server = Upstream::start(|seen| {
         let answer = format!(

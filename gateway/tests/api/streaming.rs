@@ -75,6 +75,25 @@ fn a_caller_that_stops_reading_is_dropped_at_the_routes_idle_timeout() {
 }
 
 #[test]
+fn an_upload_goes_on_while_its_caller_is_not_yet_reading_the_answer() {
+    const LENGTH: u64 = 30_000_000;
+    let send = |to: &mut &TcpStream| io::copy(&mut io::repeat(7).take(LENGTH), to).unwrap();
+    let receive = |from: &mut dyn Read| io::copy(&mut from.take(LENGTH), &mut io::sink()).unwrap();
+    let sized = format!("content-length: {LENGTH}\r\n\r\n");
+    let (_gateway, mut caller, upstream) =
+        by_hand(&format!("PUT / HTTP/1.1\r\nhost: a\r\n{sized}"));
+    let upstream = upstream.into_inner();
+    write!(&upstream, "HTTP/1.1 200 X\r\n{sized}").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| send(&mut &upstream));
+        scope.spawn(|| assert_eq!(receive(&mut &upstream), LENGTH));
+        send(&mut caller.get_ref());
+        read_head(&mut caller);
+        assert_eq!(receive(&mut caller), LENGTH);
+    });
+}
+
+#[test]
 fn a_large_body_arrives_intact_past_a_refusing_replica() {
     let (server, closed) =
         (Upstream::start(|seen| Answer::text(200, seen.body.clone())), ClosedPort::hold());

@@ -24,10 +24,13 @@ pub fn listen(
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         #[cfg(unix)]
         socket.set_reuse_address(true)?;
-        // Connections inherit both.
+        // Connections inherit these.
         socket.set_tcp_nodelay(true)?;
         #[cfg(target_os = "linux")]
         socket.set_tcp_user_timeout(stalled_reader)?;
+        // Or megabytes would queue for a slow reader, and its progress would not show for minutes.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_notsent_lowat(256 << 10)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         Ok(socket.into())

@@ -149,6 +149,14 @@ impl Download {
         Poll::Ready(piece.map_err(|_| Fault::Disconnected))
     }
 
+    /// Passes on more of the request's body, as [`Self::poll_chunk`] does, and gives the bytes so
+    /// far. After an error, the download must be dropped.
+    pub fn pump_upload(&mut self, task: &mut Context<'_>) -> Result<u64, Fault> {
+        let Some(exchange) = &mut self.rest else { return Ok(0) };
+        exchange.pump(task).map_err(|_| Fault::Disconnected)?;
+        Ok(exchange.upload.as_ref().map_or(0, |upload| upload.passed))
+    }
+
     fn poll_rest(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Miss>> {
         let Some(exchange) = &mut self.rest else { return Poll::Ready(Ok(None)) };
         let piece = ready!(exchange.poll_chunk(task))?;

@@ -8,7 +8,7 @@ export COMPOSE
 
 PROGRAMS := breakwater gateway workload sandbox tax-service joke-service target-finder \
 	target-router account-service bank-rates fund-transfer
-ARCHIVE := breakwater-$(shell rustc --print host-tuple)
+ARCHIVE = breakwater-$(shell rustc --print host-tuple)
 WITH = $(COMPOSE) -f docker-compose.yml -f deploy/compose/$(1).yml
 UP := up --detach --wait --remove-orphans
 DRILL_SECONDS ?= 300

@@ -56,6 +56,8 @@ services:
       <<: *common
       ADMIN_TOKEN:
       ACCESS_LOG:
+      DOCS:
+      TRUSTED_PROXIES:
       BANKING_AUTH:
       BANKING_API_KEY_HASH:
       REDIS_URL: redis://redis

@@ -5,7 +5,7 @@ admin_token: ${ADMIN_TOKEN:-}
 redis: ${REDIS_URL:-}
 trusted_proxies: ["${TRUSTED_PROXIES:-}"]
 access_log: ${ACCESS_LOG:-false}
-docs: /docs
+docs: ${DOCS:-/docs}
 
 # BANKING_AUTH=banking puts this key on every route that reaches a banking service.
 auth:

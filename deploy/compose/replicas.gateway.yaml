@@ -3,7 +3,12 @@ listen: 0.0.0.0:8080
 admin: 0.0.0.0:8090
 admin_token: ${ADMIN_TOKEN:-}
 redis: ${REDIS_URL}
-docs: /docs
+docs: ${DOCS:-/docs}
+trusted_proxies: ["${TRUSTED_PROXIES:-}"]
+access_log: ${ACCESS_LOG:-false}
+
+auth:
+  banking: {api_keys: {keys: {client: "${BANKING_API_KEY_HASH:-}"}}}
 
 upstreams:
   tax: {servers: ["${TAX_SERVICE_URL}"], timeout: 28s, hedge: true, health_check: &ready {path: /health/ready, interval: 500ms}, openapi: /openapi.json}
@@ -19,12 +24,13 @@ routes:
   - {path: /joke, upstream: joke, rewrite: /}
   - {path: /target, upstream: finder, max_body: 32MiB}
   - {path: /find, upstream: router, max_body: 32MiB}
-  - {path: /banking/account/createAccount, upstream: accounts, rate_limit: {per_minute: 6, burst: 20}}
-  - {path: /banking/account/*, upstream: accounts}
-  - {path: /banking/rates/*, upstream: rates}
-  - {path: /banking/fundTransfer/*, upstream: transfers}
-  - {path: /actuator/*, upstream: transfers}
+  - {path: /banking/account/createAccount, upstream: accounts, auth: "${BANKING_AUTH:-}", rate_limit: {per_minute: 6, burst: 20}}
+  - {path: /banking/account/*, upstream: accounts, auth: "${BANKING_AUTH:-}"}
+  - {path: /banking/rates/*, upstream: rates, auth: "${BANKING_AUTH:-}"}
+  - {path: /banking/fundTransfer/*, upstream: transfers, auth: "${BANKING_AUTH:-}"}
+  - {path: /actuator/*, upstream: transfers, auth: "${BANKING_AUTH:-}"}
   - path: /overview/{account}
+    auth: ${BANKING_AUTH:-}
     deadline: 13s
     compose:
       account: {upstream: accounts, path: "/banking/account/getSpecificAccount/{account}"}

@@ -91,7 +91,9 @@ def stack() -> list[Panel]:
     return [
         breakers(f"max by (service, name) ({every('circuit_breaker_state')})", breaker),
         by_service("Requests", "reqps", rate("http_requests_total", NOT_PROBES)),
-        by_service("Server errors", "reqps", rate("http_requests_total", 'status=~"5.."')),
+        by_service(
+            "Server errors", "reqps", rate("http_requests_total", f'status=~"5..", {NOT_PROBES}')
+        ),
         by_service("Latency, p99", "s", f"histogram_quantile(0.99, {durations})"),
         plot("Calls that breakers refused", "reqps", {breaker: refused}),
         by_service("Rate limited", "reqps", rate("http_requests_total", 'status="429"')),

@@ -18,6 +18,8 @@ spec:
             - {name: ADMIN_TOKEN, valueFrom: {secretKeyRef: {name: breakwater, key: ADMIN_TOKEN}}}
             - {name: BANKING_API_KEY_HASH, valueFrom: {secretKeyRef: {name: breakwater, key: BANKING_API_KEY_HASH}}}
             - {name: BANKING_AUTH, value: banking}
+            # The API documents are fetched from the services, and need no key.
+            - {name: DOCS, value: "off"}
             - {name: TAX_SERVICE_URL, value: "http://tax-service:8080"}
             - {name: JOKE_SERVICE_URL, value: "http://joke-service:8080"}
             - {name: TARGET_FINDER_URL, value: "http://target-finder:8080"}

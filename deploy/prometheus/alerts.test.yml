@@ -6,19 +6,25 @@ tests:
   - name: a service is down when every replica fails or has vanished, not when one does
     interval: 30s
     input_series:
-      - {series: 'up{service="failing", instance="a"}', values: 1 0x10}
-      - {series: 'up{service="vanished", instance="b"}', values: 1 stale}
-      - {series: 'up{service="halved", instance="c"}', values: 0x11}
-      - {series: 'up{service="halved", instance="d"}', values: 1x11}
+      - {series: 'up{service="gateway"}', values: 1 0x200}
+      - {series: 'up{service="bank-rates"}', values: 1 stale}
+      - {series: 'up{service="tax-service", instance="a"}', values: 0x200}
+      - {series: 'up{service="tax-service", instance="b"}', values: 1x200}
+      - {series: 'up{service="tax-service-prod"}', values: 1x200}
+      - {series: 'up{service="joke-service"}', values: 1x200}
+      - {series: 'up{service="target-finder"}', values: 1x200}
+      - {series: 'up{service="target-router"}', values: 1x200}
+      - {series: 'up{service="account-service"}', values: 1x200}
+      - {series: 'up{service="fund-transfer"}', values: 1x200}
     alert_rule_test:
       - {eval_time: 1m, alertname: ServiceDown}
-      - eval_time: 3m
+      - eval_time: 90m
         alertname: ServiceDown
         exp_alerts:
-          - exp_labels: {service: failing, severity: page}
-            exp_annotations: {summary: No replica of failing answers}
-          - exp_labels: {service: vanished, severity: page}
-            exp_annotations: {summary: No replica of vanished answers}
+          - exp_labels: {service: gateway, severity: page}
+            exp_annotations: {summary: No replica of gateway answers}
+          - exp_labels: {service: bank-rates, severity: page}
+            exp_annotations: {summary: No replica of bank-rates answers}
 
   - name: a breaker that keeps failing its probes alerts, and a brief opening does not
     interval: 30s
@@ -34,6 +40,13 @@ tests:
           - exp_labels: {service: fund-transfer, name: bank-rates-service, severity: ticket}
             exp_annotations: {summary: fund-transfer cannot rely on bank-rates-service}
 
+  - name: a breaker that is half-open for want of calls stops alerting
+    interval: 30s
+    input_series:
+      - {series: 'taxapp_circuit_breaker_state{service="tax-service", name="tax-api"}', values: 3 2x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: BreakerNotClosed}
+
   - name: server errors count, while callers' errors and probes do not
     interval: 1m
     input_series:
@@ -42,6 +55,7 @@ tests:
       - {series: 'a_http_requests_total{service="a", endpoint="/health/ready", status="200"}', values: 0+900x10}
       - {series: 'b_http_requests_total{service="b", endpoint="/x", status="404"}', values: 0+90x10}
       - {series: 'b_http_requests_total{service="b", endpoint="/x", status="500"}', values: 0+1x10}
+      - {series: 'b_http_requests_total{service="b", endpoint="/health/ready", status="503"}', values: 0+50x10}
     alert_rule_test:
       - eval_time: 8m
         alertname: ManyErrors

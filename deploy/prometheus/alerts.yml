@@ -6,21 +6,32 @@ groups:
       - alert: ServiceDown
         expr: |
           max by (service) (up) == 0
-          or (group by (service) (last_over_time(up[1h])) unless group by (service) (up))
+          or absent(up{service="gateway"})
+          or absent(up{service="tax-service"})
+          or absent(up{service="tax-service-prod"})
+          or absent(up{service="joke-service"})
+          or absent(up{service="target-finder"})
+          or absent(up{service="target-router"})
+          or absent(up{service="account-service"})
+          or absent(up{service="bank-rates"})
+          or absent(up{service="fund-transfer"})
         for: 1m
         labels: {severity: page}
         annotations: {summary: "No replica of {{ $labels.service }} answers"}
 
       # Half-open counts too: a breaker whose probes keep failing is open only part of the time.
+      # One that has not been open lately is only waiting for calls.
       - alert: BreakerNotClosed
-        expr: max by (service, name) ({__name__=~".+_circuit_breaker_state"}) > 1
+        expr: |
+          max by (service, name) ({__name__=~".+_circuit_breaker_state"}) > 1
+          and max by (service, name) (max_over_time({__name__=~".+_circuit_breaker_state"}[5m])) == 3
         for: 1m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.service }} cannot rely on {{ $labels.name }}"}
 
       - alert: ManyErrors
         expr: |
-          sum by (service) (rate({__name__=~".+_http_requests_total", status=~"5.."}[5m]))
+          sum by (service) (rate({__name__=~".+_http_requests_total", status=~"5..", endpoint!~"/health/.*|/metrics"}[5m]))
           / sum by (service) (rate({__name__=~".+_http_requests_total", endpoint!~"/health/.*|/metrics"}[5m]))
           > 0.05
         for: 2m

@@ -89,7 +89,7 @@ impl Table {
             routes.push(route);
         }
         let limits = shared.limits.built;
-        if let Some(path) = file.docs {
+        if let Some(path) = file.docs.filter(|path| path != "off") {
             ensure(!path.contains('{'), "docs", "must be a plain path")?;
             let name = format!("{}/*", path.trim_end_matches('/'));
             let pattern = Pattern::parse(&name).map_err(at("docs"))?;

@@ -32,10 +32,11 @@ impl Finder {
         data: Option<&[u8]>,
         target: i64,
     ) -> Result<Reply, client::Error> {
-        let opening = format!(r#"{{"target":{target}"#);
+        // `data` comes first, as callers write it, so that an error's column is theirs too.
+        let ending = format!(r#""target":{target}}}"#);
         let body = match data {
-            Some(data) => [opening.as_bytes(), br#","data":"#, data, b"}"].concat(),
-            None => [opening.as_bytes(), b"}"].concat(),
+            Some(data) => [br#"{"data":"#, data, b",", ending.as_bytes()].concat(),
+            None => [b"{", ending.as_bytes()].concat(),
         };
         let call = self.0.post("/target").body("application/json", body).idempotent();
         call.send(Reply::success).await.or_else(|error| match error.reply() {

@@ -1,9 +1,11 @@
 //! The tax API, and everything that stands between its habits and our callers.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
+use actix_web::http::header::CONTENT_TYPE;
 use chassis::Problem;
 use client::{Blame, Context, Fault, Reply, Upstream};
 use money::Numeral;
@@ -22,12 +24,20 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(6);
 const WINDOW: u32 = 10;
 const UNKNOWN_YEAR_TTL: Duration = Duration::from_secs(60);
 
-/// `None` for a year that the API lacks.
-type Found = Option<Arc<Table>>;
-
 pub(crate) struct Brackets {
     api: Api,
-    cache: Option<Cache<Option<Year>, Found, client::Error>>,
+    memory: Option<Memory>,
+}
+
+/// Unknown years are kept apart, so that a 404 can never take the place of a good table.
+struct Memory {
+    tables: Cache<Option<Year>, Arc<Table>, NoTable>,
+    unknown_years: Cache<Option<Year>, (), Infallible>,
+}
+
+enum NoTable {
+    UnknownYear,
+    Failed(client::Error),
 }
 
 #[derive(Clone)]
@@ -55,16 +65,19 @@ impl Brackets {
             );
         }
         let ttl = config.cache_ttl;
-        // An old table serves at once while it is fetched again, however long that goes on failing.
-        let caching = Caching::ttl(ttl).stale_while_revalidate(Duration::MAX);
-        let ttl_of =
-            move |found: &Found| if found.is_some() { ttl } else { ttl.min(UNKNOWN_YEAR_TTL) };
+        let memory = || {
+            Ok(Memory {
+                // An old table serves at once while it is fetched again, however long that fails.
+                tables: Caching::ttl(ttl).stale_while_revalidate(Duration::MAX).build()?,
+                unknown_years: Caching::ttl(ttl.min(UNKNOWN_YEAR_TTL)).build()?,
+            })
+        };
         Ok(Self {
             api: Api {
                 guard: guard.build()?,
                 upstream: Upstream::new(config.base_url.clone(), attempts.build()?),
             },
-            cache: (!ttl.is_zero()).then(|| caching.build_with_ttl(ttl_of)).transpose()?,
+            memory: (!ttl.is_zero()).then(memory).transpose()?,
         })
     }
 
@@ -72,21 +85,37 @@ impl Brackets {
         self.api.guard.breaker()
     }
 
-    /// The table for `year` or, with none, the one that the API chooses.
-    pub(crate) async fn table(&self, year: Option<Year>) -> Result<Found, Problem> {
-        match self.cache.as_ref().and_then(|cache| cache.fresh(&year)) {
-            Some(found) => Ok(found),
+    /// The table for `year` or, with none, the one that the API chooses. `None` for a year
+    /// that the API lacks.
+    pub(crate) async fn table(&self, year: Option<Year>) -> Result<Option<Arc<Table>>, Problem> {
+        match self.memory.as_ref().and_then(|memory| memory.tables.fresh(&year)) {
+            Some(table) => Ok(Some(table)),
             // Boxed, so that a request that the cache serves does not carry a fetch's large state.
             None => Box::pin(self.stale_or_fetched(year)).await,
         }
     }
 
-    async fn stale_or_fetched(&self, year: Option<Year>) -> Result<Found, Problem> {
+    async fn stale_or_fetched(&self, year: Option<Year>) -> Result<Option<Arc<Table>>, Problem> {
         let fetch = || self.api.clone().fetch(year);
-        let Some(cache) = &self.cache else { return Ok(fetch().await?) };
-        match cache.get_local(year, Context::deadline(), || Context::detach(fetch())).await {
-            Ok(cached) => Ok(cached.value),
-            Err(CacheError::Failed(error)) => Err(error.as_ref().into()),
+        let Some(Memory { tables, unknown_years }) = &self.memory else {
+            return Ok(fetch().await?);
+        };
+        if unknown_years.fresh(&year).is_some() {
+            return Ok(None);
+        }
+        let shared = || {
+            let fetch = Context::detach(fetch());
+            async { fetch.await.map_err(NoTable::Failed)?.ok_or(NoTable::UnknownYear) }
+        };
+        match tables.get_local(year, Context::deadline(), shared).await {
+            Ok(cached) => Ok(Some(cached.value)),
+            Err(CacheError::Failed(why)) => match why.as_ref() {
+                NoTable::Failed(error) => Err(error.into()),
+                NoTable::UnknownYear => {
+                    unknown_years.insert(year, ());
+                    Ok(None)
+                }
+            },
             Err(CacheError::Flight(error)) => Err(Problem::unavailable(format!("{NAME}: {error}"))),
             Err(CacheError::DeadlineExceeded) => {
                 let detail = format!("the time for this request ran out while waiting for {NAME}");
@@ -97,15 +126,20 @@ impl Brackets {
 }
 
 impl Api {
-    async fn fetch(self, year: Option<Year>) -> Result<Found, client::Error> {
+    async fn fetch(self, year: Option<Year>) -> Result<Option<Arc<Table>>, client::Error> {
         let path = year.map_or("/".to_owned(), |year| format!("/tax-year/{year}"));
         let read = |reply: Reply| match reply.status {
-            StatusCode::NOT_FOUND if year.is_some() => Ok(None),
+            StatusCode::NOT_FOUND if year.is_some() && !is_a_page(&reply) => Ok(None),
             _ => read_table(reply).map(|table| Some(Arc::new(table))),
         };
         let outcome = self.guard.run(|_| self.upstream.get(&path).send(read)).await;
         outcome.map_err(|error| client::Error::from_outer(&self.guard, error))
     }
+}
+
+/// The API answers in JSON, so a page is from something in front of it.
+fn is_a_page(reply: &Reply) -> bool {
+    reply.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
 }
 
 fn read_table(reply: Reply) -> Result<Table, Fault> {

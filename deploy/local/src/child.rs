@@ -20,7 +20,8 @@ use crate::remote;
 
 pub(crate) const SERVE: &str = "serve";
 const TIME_TO_START: Duration = Duration::from_secs(60);
-const TIME_TO_STOP: Duration = Duration::from_secs(10);
+/// Longer than any service takes to finish what is in flight.
+const TIME_TO_STOP: Duration = Duration::from_secs(35);
 
 /// The child's side.
 pub(crate) fn serve(args: Vec<OsString>) -> ExitCode {
@@ -73,6 +74,8 @@ impl Child {
             .args(self.member.arguments(&self.data_dir))
             .envs(self.member.environment(Env::from_process(), self.ports, &self.data_dir))
             .stdin(Stdio::piped())
+            // Or Ctrl-C would stop them all at once, with requests still passing between them.
+            .process_group(0)
             .kill_on_drop(true)
             .spawn()
             .map_err(failed)?;

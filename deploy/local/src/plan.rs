@@ -82,8 +82,11 @@ impl Ports {
 
 /// Fills in every address that the user has not set.
 pub(crate) fn wire(env: Env, ports: Ports) -> Env {
+    // The variable would go over a user's file, and the built-in one already names this port.
+    let is_needed = |variable: &str| ports.offset != 0 || !variable.starts_with("TAXAPP_");
     WIRING
         .into_iter()
+        .filter(|(variable, ..)| is_needed(variable))
         .fold(env, |env, (variable, port, path)| env.or(variable, ports.url(port) + path))
 }
 

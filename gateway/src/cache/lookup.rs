@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use actix_http::StatusCode;
 use chassis::Problem;
 use client::Blame;
 use tokio::sync::oneshot;
@@ -31,15 +30,7 @@ impl Lookup<'_> {
         let serve = |used: Use, entry: &Entry| {
             Some(Ok(used.mark(store, entry.answer(headers, entry.age()))))
         };
-        let late = || {
-            (
-                Fetched::Failed(
-                    Problem::new(StatusCode::GATEWAY_TIMEOUT, "the time for this request ran out")
-                        .blaming(Blame::Caller),
-                ),
-                None,
-            )
-        };
+        let late = || (Fetched::Failed(Problem::out_of_time().blaming(Blame::Caller)), None);
 
         let mut unused = Some(fetch);
         let (mut fetched, mut own) = (Fetched::Unshared, None);

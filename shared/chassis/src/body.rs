@@ -6,7 +6,7 @@ use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};
 use actix_web::web::Bytes;
 use actix_web::{FromRequest, HttpRequest};
-use client::Context;
+use client::{Blame, Context};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -111,15 +111,19 @@ impl<const LIMIT: usize> Body<LIMIT> {
         work: impl FnOnce(&[u8]) -> T + Send + 'static,
     ) -> Result<T, Problem> {
         let Some(threads) = self.threads.clone() else { return Ok(work(&self.bytes)) };
-        let (turn, bytes) = (threads.acquire_owned().await, self.bytes.clone());
-        let done = actix_web::rt::task::spawn_blocking(move || {
-            // Held until the work ends, even if its caller has left.
-            let _turn = turn;
-            work(&bytes)
+        let bytes = self.bytes.clone();
+        let done = Context::deadline().run(async {
+            let turn = threads.acquire_owned().await;
+            actix_web::rt::task::spawn_blocking(move || {
+                // Held until the work ends, even if its caller has left.
+                let _turn = turn;
+                work(&bytes)
+            })
+            .await
         });
         let failed =
             |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the work on the body failed");
-        done.await.map_err(failed)
+        done.await.map_err(|_| Problem::out_of_time().blaming(Blame::Caller))?.map_err(failed)
     }
 }
 

@@ -80,7 +80,7 @@ impl Frame {
 }
 
 fn out_of_time(by_the_callers_limit: bool) -> Problem {
-    let problem = Problem::new(StatusCode::GATEWAY_TIMEOUT, "the time for this request ran out");
+    let problem = Problem::out_of_time();
     if by_the_callers_limit { problem.blaming(Blame::Caller) } else { problem }
 }
 

@@ -64,6 +64,11 @@ impl Problem {
             .retry_after(Duration::from_secs(1))
     }
 
+    /// 504: the request's deadline has passed.
+    pub fn out_of_time() -> Self {
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "the time for this request ran out")
+    }
+
     /// Tells the next hop that this error should not count against this service's breaker.
     #[must_use]
     pub fn blaming(self, blame: Blame) -> Self {

@@ -79,3 +79,16 @@ fn broken_brackets_are_a_failure_and_never_a_number() {
         tax.http.get(ASK).assert_problem(502, cause);
     }
 }
+
+#[test]
+fn a_404_never_replaces_a_good_table_and_a_proxys_page_is_no_unknown_year() {
+    let tax = tax(&[("TAXAPP_TAXCALCULATOR_CACHETTL", "1ms")]);
+    tax.http.get(ASK).ok();
+    tax.api.set(|_| Answer::json(404, json!({"errors": [{"code": "NOT_FOUND"}]})));
+    wait_until("it has been asked again and again", || {
+        assert_eq!(tax.http.get(ASK).ok()["tax"], 17739.17);
+        tax.api.calls() > 3
+    });
+    tax.api.set(|_| Answer::status(404).header("content-type", "text/html"));
+    tax.http.get("/income-salary?salary=1&year=2021").assert_problem(502, "404");
+}

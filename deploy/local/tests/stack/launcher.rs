@@ -1,6 +1,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
+use nix::unistd::{Pid, getpgid};
 use testkit::{Signal, Stack, tempdir, wait_until};
 
 use crate::{GATEWAY, LAUNCHER, balance, stack, transfer};
@@ -88,7 +89,8 @@ fn a_config_file_in_the_working_directory_is_not_the_tax_services() {
 fn with_the_settings_that_kubernetes_gives_it_every_banking_route_needs_the_key() {
     // The SHA-256 of `open sesame`.
     let hash = "sha256:41ef4bb0b23661e66301aac36066912dac037827b4ae63a7b1165a5aa93ed4eb";
-    let stack = stack(&[("BANKING_AUTH", "banking"), ("BANKING_API_KEY_HASH", hash)]);
+    let stack =
+        stack(&[("BANKING_AUTH", "banking"), ("BANKING_API_KEY_HASH", hash), ("DOCS", "off")]);
     let gateway = stack.http(GATEWAY);
     let banking = ["account/getBankAccounts", "rates/crossRate", "fundTransfer/getTransactions"];
     let banking = banking.map(|path| format!("/banking/{path}"));
@@ -98,4 +100,14 @@ fn with_the_settings_that_kubernetes_gives_it_every_banking_route_needs_the_key(
         assert!([200, 405].contains(&with("open sesame")), "{path}");
     }
     gateway.get("/joke").ok();
+    assert_eq!(gateway.get("/docs/transfers.json").status, 404);
+}
+
+#[test]
+fn a_terminals_ctrl_c_reaches_the_launcher_alone_so_that_it_can_stop_the_gateway_first() {
+    let stack = stack(&[]);
+    let group = |pid: u32| getpgid(Some(Pid::from_raw(pid as i32))).unwrap();
+    for (name, _, pid) in stack.processes() {
+        assert_ne!(group(pid), group(stack.launcher.pid()), "{name}");
+    }
 }

@@ -8,7 +8,10 @@ trusted_proxies: ["${TRUSTED_PROXIES:-}"]
 access_log: ${ACCESS_LOG:-false}
 
 auth:
-  banking: {api_keys: {keys: {client: "${BANKING_API_KEY_HASH:-}"}}}
+  banking:
+    api_keys:
+      keys:
+        client: ${BANKING_API_KEY_HASH:-}
 
 upstreams:
   tax: {servers: ["${TAX_SERVICE_URL}"], timeout: 28s, hedge: true, health_check: &ready {path: /health/ready, interval: 500ms}, openapi: /openapi.json}
@@ -24,11 +27,22 @@ routes:
   - {path: /joke, upstream: joke, rewrite: /}
   - {path: /target, upstream: finder, max_body: 32MiB}
   - {path: /find, upstream: router, max_body: 32MiB}
-  - {path: /banking/account/createAccount, upstream: accounts, auth: "${BANKING_AUTH:-}", rate_limit: {per_minute: 6, burst: 20}}
-  - {path: /banking/account/*, upstream: accounts, auth: "${BANKING_AUTH:-}"}
-  - {path: /banking/rates/*, upstream: rates, auth: "${BANKING_AUTH:-}"}
-  - {path: /banking/fundTransfer/*, upstream: transfers, auth: "${BANKING_AUTH:-}"}
-  - {path: /actuator/*, upstream: transfers, auth: "${BANKING_AUTH:-}"}
+  - path: /banking/account/createAccount
+    upstream: accounts
+    auth: ${BANKING_AUTH:-}
+    rate_limit: {per_minute: 6, burst: 20}
+  - path: /banking/account/*
+    upstream: accounts
+    auth: ${BANKING_AUTH:-}
+  - path: /banking/rates/*
+    upstream: rates
+    auth: ${BANKING_AUTH:-}
+  - path: /banking/fundTransfer/*
+    upstream: transfers
+    auth: ${BANKING_AUTH:-}
+  - path: /actuator/*
+    upstream: transfers
+    auth: ${BANKING_AUTH:-}
   - path: /overview/{account}
     auth: ${BANKING_AUTH:-}
     deadline: 13s

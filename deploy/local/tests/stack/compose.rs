@@ -96,9 +96,10 @@ fn data_survives_down_and_up_and_jokes_survive_redis() {
     assert_eq!(balance(&compose.http(GATEWAY), "1001"), 999_900.0);
     tell_jokes_for_three_seconds(&compose, || drop(compose.run(&["kill", "redis"])));
 
-    let targets = || compose.http(9091).get("/api/v1/query?query=sum(up)").ok();
     wait_until("Prometheus scrapes every service", || {
-        targets()["data"]["result"][0]["value"][1] == "9"
+        let targets = compose.http(9091).get("/api/v1/targets").ok();
+        let targets = targets["data"]["activeTargets"].as_array().unwrap().iter();
+        targets.filter(|target| target["health"] == "up").count() == 9
     });
 }
 

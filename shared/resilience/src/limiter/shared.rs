@@ -1,10 +1,16 @@
 use super::{Decision, KeyedLimiter, Rate};
 use crate::{InvalidSetting, Redis};
 use redis::Script;
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
+
+/// The local bucket is charged when Redis has answered, so it may refill this much later.
+const LAG: Duration = Duration::from_millis(100);
 
 /// A bucket for each key that all processes on one Redis share, kept by an atomic script on
 /// Redis's clock. While Redis is away, each process applies the same limit by itself.
@@ -68,11 +74,12 @@ impl SharedLimiter {
             .run(|mut connection| async move { take.invoke_async(&mut connection).await })
             .await
         {
-            Ok((true, owed)) => {
-                // Charged here too, so that losing Redis hands out no fresh burst.
-                let _ = local.check(key);
-                Decision::new(local.shape, Ok(owed))
-            }
+            // Charged here too, so that losing Redis hands out no fresh burst. Nor does Redis, when
+            // it has missed what was spent here meanwhile or has lost its data.
+            Ok((true, owed)) => match local.check(key) {
+                spent if spent.wait().is_some_and(|wait| wait > LAG) => spent,
+                _ => Decision::new(local.shape, Ok(owed)),
+            },
             Ok((false, owed)) => Decision::new(local.shape, Err(owed)),
             Err(_) => {
                 fallbacks.fetch_add(1, Relaxed);

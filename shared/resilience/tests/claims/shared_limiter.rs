@@ -65,6 +65,7 @@ async fn a_killed_redis_gives_no_fresh_burst_and_is_used_again() {
     assert_eq!((granted(&limiter, "key", 9).await, limiter.fallbacks()), (2, 9));
     server.restart();
     until_redis_decides(&limiter).await;
+    assert_eq!(granted(&limiter, "key", 9).await, 0);
 }
 
 #[tokio::test]

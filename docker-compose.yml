@@ -7,6 +7,7 @@ x-build: &build
   dockerfile: deploy/Dockerfile
 
 x-bases: &bases
+  LTO: ${LTO:-false}
   RUST_IMAGE: ${RUST_IMAGE:-rust:1.95-slim-bookworm}
   RUNTIME_IMAGE: ${RUNTIME_IMAGE:-debian:bookworm-slim}
 

@@ -15,6 +15,10 @@ RUN find . -type f ! -name 'Cargo.*' ! -name lib.rs ! -name main.rs \
 
 FROM ${RUST_IMAGE} AS build
 LABEL breakwater.image=""
+# Link-time optimisation saves about 6% of a request's processor time, but nearly doubles this
+# build and needs over a gigabyte for each core.
+ARG LTO=false
+ENV CARGO_PROFILE_RELEASE_LTO=${LTO} CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 WORKDIR /src
 COPY --from=skeleton /src .
 RUN cargo build --release --locked --workspace --exclude bench --exclude testkit

@@ -15,15 +15,18 @@ auth:
         client: ${BANKING_API_KEY_HASH:-}
 
 # Each timeout is above that service's own deadline, so the service's answer comes first.
+# `adaptive` is off where a slow answer means a slow third party and a fallback, not a queue.
 upstreams:
   tax:
     servers: ["${TAX_SERVICE_URL:-http://localhost:8082}"]
     timeout: 28s
+    adaptive: false
     health_check: &ready {path: /health/ready, interval: 1s}
     openapi: /openapi.json
   joke:
     servers: ["${JOKE_SERVICE_URL:-http://localhost:9090}"]
     timeout: 6s
+    adaptive: false
     health_check: *ready
     openapi: /openapi.json
   finder:
@@ -34,6 +37,7 @@ upstreams:
   router:
     servers: ["${TARGET_ROUTER_URL:-http://localhost:4040}"]
     timeout: 27s
+    adaptive: false
     health_check: *ready
     openapi: /openapi.json
   accounts:

@@ -3,6 +3,9 @@
 use super::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// About a microsecond.
+const BACK_OFF_SPINS: u32 = 32;
+
 /// A bucket's rule, in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shape {
@@ -36,8 +39,8 @@ pub(crate) struct AtomicBucket {
 impl AtomicBucket {
     #[inline]
     pub(crate) fn take(&self, shape: Shape, now: u64) -> Result<u64, u64> {
-        let mut full_at = self.full_at.load(Relaxed);
         loop {
+            let full_at = self.full_at.load(Relaxed);
             let now = now.max(self.seen.load(Relaxed));
             let owed = shape.take(full_at, now)?;
             match self.full_at.compare_exchange_weak(full_at, now + owed, Relaxed, Relaxed) {
@@ -45,7 +48,8 @@ impl AtomicBucket {
                     self.seen.store(now, Relaxed);
                     return Ok(owed);
                 }
-                Err(changed) => full_at = changed,
+                // Trying again at once would pull the cache line from the thread that is using it.
+                Err(_) => (0..BACK_OFF_SPINS).for_each(|_| std::hint::spin_loop()),
             }
         }
     }

@@ -56,9 +56,14 @@ async fn the_floor_of_a_budget_refills_each_second() {
 async fn no_attempt_starts_after_the_deadline() {
     let policy =
         Policy::builder("test").deadline(ms(500)).retry(Retry::attempts(u32::MAX)).build().unwrap();
-    let began = Instant::now();
-    assert!(attempts(policy.call(), Failure::Transient).await.len() > 2);
-    assert!(began.elapsed() < ms(500));
+    for seed in 0..1000 {
+        fastrand::seed(seed);
+        let began = Instant::now();
+        let starts = attempts(policy.call(), Failure::Transient).await;
+        assert!(starts.len() > 2 && starts.iter().all(|start| *start < ms(500)), "{starts:?}");
+        // A timer rounds up to a millisecond, so the last wait may end on the deadline itself.
+        assert!(began.elapsed() <= ms(500));
+    }
     let late = policy
         .within(Deadline::after(ms(0)))
         .run(|_| -> std::future::Ready<Result<(), Failure>> { panic!("started") });

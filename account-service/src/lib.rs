@@ -18,11 +18,10 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
 
 pub async fn start(env: Env) -> Result<Running, StartError> {
     let service = Service::new(NAME, 5051, &env)?;
-    let store = store::Store::open(banking::database_address(&env, NAME)?).await;
-    let store = Data::new(store.map_err(|error| StartError::other("database", error))?);
+    let store = Data::new(store::Store::open(banking::database_address(&env, NAME)?).await?);
     let last = store.clone();
     let running = service.openapi(routes::Api::openapi()).start(move |routes| {
         routes.app_data(store.clone()).configure(routes::configure);
     })?;
-    Ok(running.then_on_stop(async move { last.0.finish().await }))
+    Ok(running.then_on_stop(async move { last.reads.finish().await }))
 }

@@ -1,5 +1,5 @@
 use actix_web::{
-    HttpResponse,
+    HttpResponse, ResponseError,
     http::StatusCode,
     web::{self, Data, Path},
 };
@@ -43,12 +43,15 @@ async fn create(
 ) -> Result<HttpResponse, Problem> {
     let account = Account::try_from(application).map_err(Problem::refused)?;
     let Account { account_number: number, currency, .. } = &account;
-    let retry = |error| database_down(error).advising("send the same request again");
+    let retry = |problem: Problem| match problem.status_code().is_server_error() {
+        true => problem.advising("send the same request again"),
+        false => problem,
+    };
     if currency.circulates() {
-        store.insert_if_new(&account).await.map_err(retry)?;
+        store.insert_if_new(account.clone()).await.map_err(|error| retry(error.into()))?;
     }
-    match store.find(number).await.map_err(retry)? {
-        Some(stored) if stored == account => Ok(HttpResponse::Ok().json(stored)),
+    match store.find(number).await.map_err(database_down).map_err(retry)? {
+        Some(stored) if stored == account => Ok(chassis::json(&stored)),
         Some(_) => {
             let detail = format!("account {number} already exists with other fields");
             Err(Problem::new(StatusCode::CONFLICT, detail))
@@ -91,7 +94,7 @@ async fn list(Query(paging): Query<Paging>, store: Data<Store>) -> Result<HttpRe
 async fn find(number: Path<String>, store: Data<Store>) -> Result<HttpResponse, Problem> {
     let number = Id::in_path(number, "account")?;
     match store.find(&number).await.map_err(database_down)? {
-        Some(account) => Ok(HttpResponse::Ok().json(account)),
+        Some(account) => Ok(chassis::json(&account)),
         None => Err(Problem::not_found(format!("there is no account {number}"))),
     }
 }

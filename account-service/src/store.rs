@@ -1,3 +1,5 @@
+use banking::{GroupCommit, WriteError};
+use chassis::StartError;
 use sql::{Address, Argument, Database, Error, Limits, Migration, Row, Schema};
 
 use crate::account::Account;
@@ -11,25 +13,26 @@ static SCHEMA: Schema = Schema {
 };
 
 const COLUMNS: &str = "number, type, name, address, currency";
+const MOST_WAITING: usize = 2048;
 
-pub(crate) struct Store(pub(crate) Database);
+pub(crate) struct Store {
+    pub(crate) reads: Database,
+    writer: GroupCommit<Account, ()>,
+}
 
 impl Store {
-    pub(crate) async fn open(address: Address) -> Result<Self, Error> {
-        let database = Database::new(address, Limits::SERVICE).with_schema(&SCHEMA);
-        database.start().await?;
-        Ok(Self(database))
+    pub(crate) async fn open(address: Address) -> Result<Self, StartError> {
+        let (reads, writes) = banking::open_database(address, Limits::SERVICE, &SCHEMA).await?;
+        let commit = async move |batch: &[Account]| insert(&writes, batch).await;
+        Ok(Self {
+            reads,
+            writer: GroupCommit::start(MOST_WAITING, |account| &account.account_number, commit)?,
+        })
     }
 
     /// Stores `account` unless its number is taken. Of replicas that race, exactly one wins.
-    pub(crate) async fn insert_if_new(&self, account: &Account) -> Result<(), Error> {
-        let Account { account_number, account_type, account_name, address, currency } = account;
-        let values = [account_number, account_type, account_name, address, currency.code()];
-        let values = values.map(Argument::from);
-        let sql = format!(
-            "INSERT INTO accounts ({COLUMNS}) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING"
-        );
-        self.0.run(async |db| db.execute(&sql, &values).await).await
+    pub(crate) async fn insert_if_new(&self, account: Account) -> Result<(), WriteError> {
+        self.writer.write(account).await
     }
 
     pub(crate) async fn find(&self, number: &str) -> Result<Option<Account>, Error> {
@@ -42,8 +45,24 @@ impl Store {
 
     async fn select(&self, filter: &str, values: &[Argument<'_>]) -> Result<Vec<Account>, Error> {
         let sql = format!("SELECT {COLUMNS} FROM accounts WHERE {filter}");
-        self.0.run(async |db| db.fetch(&sql, values, read_account).await).await
+        self.reads.run(async |db| db.fetch(&sql, values, read_account).await).await
     }
+}
+
+async fn insert(database: &Database, batch: &[Account]) -> Result<Vec<()>, Error> {
+    let mut rows: Vec<_> = batch.iter().map(account_row).collect();
+    // In one order, so that two replicas' batches cannot deadlock.
+    rows.sort_by_key(|row| row[0]);
+    let select = database.dialect().select_rows("$1", &["TEXT"; 5]);
+    let sql = format!("INSERT INTO accounts ({COLUMNS}) {select} ON CONFLICT DO NOTHING");
+    let rows = [Argument::json(&rows)?];
+    database.run(async |db| db.execute(&sql, &rows).await).await?;
+    Ok(vec![(); batch.len()])
+}
+
+fn account_row(account: &Account) -> [&str; 5] {
+    let Account { account_number, account_type, account_name, address, currency } = account;
+    [account_number, account_type, account_name, address, currency.code()]
 }
 
 fn read_account(row: &Row) -> Result<Account, Error> {

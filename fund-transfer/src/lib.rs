@@ -50,11 +50,10 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
     let requests = counter("ledger_requests", "Requests decided in those batches");
     let on_commit = move |batch| {
         commits.increment();
-        (0..batch).for_each(|_| requests.increment());
+        requests.add(batch as u64);
     };
     let address = banking::database_address(&env, NAME)?;
-    let ledger = Ledger::open(address, config.write_queue, on_commit).await;
-    let ledger = ledger.map_err(|error| StartError::other("database", error))?;
+    let ledger = Ledger::open(address, config.write_queue, on_commit).await?;
     let teller = Data::new(teller::Teller { ledger, accounts, rates });
     let (api, last) = (routes::Api::openapi().merge_from(actuator::Api::openapi()), teller.clone());
     let running = service.openapi(api).start(move |routes| {

@@ -3,13 +3,12 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use chassis::Problem;
-use futures_util::future::try_join;
 use money::{Currency, Money, Rate};
 use tokio::time::timeout;
 
 use crate::{
     accounts::Accounts,
-    ledger::{Instruction, Ledger, Posting, Price, Receipt, Verdict, WriteError},
+    ledger::{Instruction, Ledger, Posting, Price, Receipt, Verdict},
     rates::Rates,
 };
 
@@ -48,12 +47,7 @@ impl Teller {
             Err(problem) => return Box::pin(first_answer()).await?.ok_or(problem),
         };
         let posting = Posting { instruction: instruction.clone(), price };
-        self.ledger.post(posting).await.map_err(|error| match error {
-            WriteError::QueueFull => Problem::overloaded(error),
-            WriteError::OutcomeUnknown => {
-                Problem::unavailable(error).retry_after(Duration::from_secs(1))
-            }
-        })
+        Ok(self.ledger.post(posting).await?)
     }
 
     async fn price(&self, instruction: &Instruction) -> Result<Price, Problem> {
@@ -65,7 +59,7 @@ impl Teller {
                 (payment(currency)?, Rate::ONE, currency)
             }
             (Some(payer), Some(payee)) if payer != payee => {
-                let (from, to) = try_join(self.currency(payer), self.currency(payee)).await?;
+                let (from, to) = tokio::try_join!(self.currency(payer), self.currency(payee))?;
                 (payment(from)?, self.rates.rate(from, to).await?, to)
             }
             _ => return Err(Problem::refused("accountFrom and accountTo are the same account")),

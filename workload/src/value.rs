@@ -33,7 +33,7 @@ impl Value {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Null => "".into(),
-            Self::Integer(number) => itoa::Buffer::new().format(*number).to_owned().into(),
+            Self::Integer(number) => number.to_string().into(),
             Self::Text(text) | Self::Json(text) => text.into(),
         }
     }

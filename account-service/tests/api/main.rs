@@ -116,6 +116,31 @@ fn replicas_that_start_together_let_one_of_many_rivals_have_a_number() {
     assert_eq!((count(200), count(409)), (1, 11));
 }
 
+fn applications_that_arrive_together_each_get_their_own_verdict(url: &str) {
+    let (_service, http) = start(url);
+    let statuses = at_once(60, |rival| {
+        let application = account(&(rival % 20).to_string());
+        http.post(CREATE, with(application, "address", rival.to_string())).status
+    });
+    let count = |status| statuses.iter().filter(|seen| **seen == status).count();
+    assert_eq!((count(200), count(409)), (20, 40));
+    for stored in http.get(LIST).ok().as_array().unwrap() {
+        assert_eq!(statuses[stored["address"].as_str().unwrap().parse::<usize>().unwrap()], 200);
+    }
+}
+
+#[test]
+fn on_sqlite_applications_that_arrive_together_each_get_their_own_verdict() {
+    let (_folder, url) = sqlite();
+    applications_that_arrive_together_each_get_their_own_verdict(&url);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn on_postgres_applications_that_arrive_together_each_get_their_own_verdict() {
+    applications_that_arrive_together_each_get_their_own_verdict(&Postgres::start().url());
+}
+
 #[test]
 #[ignore = "needs postgresql"]
 fn a_database_that_is_down_is_503_until_it_returns() {

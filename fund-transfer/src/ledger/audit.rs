@@ -30,7 +30,11 @@ pub struct Audit {
 impl Audit {
     /// Reads the ledger at `address`, which may be in use. Nothing is created or migrated.
     pub async fn run(address: Address) -> Result<Self, Error> {
-        let limits = Limits { create: false, ..Limits::job(Duration::from_hours(24)) };
+        let limits = Limits {
+            create: false,
+            sqlite_in_place: true,
+            ..Limits::job(Duration::from_hours(24))
+        };
         Database::new(address, limits).run(Self::read).await
     }
 
@@ -46,7 +50,7 @@ impl Audit {
         connection
             .for_each(&format!("SELECT {RECORD} FROM postings WHERE seq > 0"), &[], |row| {
                 audit.postings += 1;
-                for entry in tables::read_record(&row)?.posting.entries() {
+                for entry in tables::read_record(row)?.posting.entries() {
                     add(entry.account.into(), entry.money, |totals| &mut totals.postings);
                 }
                 Ok(())
@@ -55,14 +59,14 @@ impl Audit {
         connection
             .for_each("SELECT account, amount, currency FROM entries", &[], |row| {
                 audit.entries += 1;
-                add(row.get(0)?, tables::read_money(&row, 1)?, |totals| &mut totals.entries);
+                add(row.get(0)?, tables::read_money(row, 1)?, |totals| &mut totals.entries);
                 Ok(())
             })
             .await?;
         connection
             .for_each("SELECT account, balance, currency FROM balances", &[], |row| {
                 audit.accounts += 1;
-                add(row.get(0)?, tables::read_money(&row, 1)?, |totals| &mut totals.balance);
+                add(row.get(0)?, tables::read_money(row, 1)?, |totals| &mut totals.balance);
                 Ok(())
             })
             .await?;

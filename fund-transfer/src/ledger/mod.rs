@@ -6,30 +6,22 @@ mod posting;
 mod rules;
 mod statements;
 mod tables;
-mod writer;
 
 use std::num::NonZeroU16;
 
 pub use audit::Audit;
+use banking::{GroupCommit, WriteError};
+use chassis::StartError;
+use commit::Committer;
 use money::Money;
 pub use posting::{Instruction, Posting, Price, Record};
 pub use rules::{Receipt, Refusal, Verdict};
 use sql::{Address, Database, Error, Limits};
 use tables::{RECORD, SCHEMA};
-pub use writer::WriteError;
-use writer::Writer;
 
 pub struct Ledger {
     reads: Database,
-    writer: Writer,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(transparent)]
-    Database(#[from] Error),
-    #[error("cannot start the writer: {0}")]
-    Writer(#[from] std::io::Error),
+    writer: GroupCommit<Posting, Verdict>,
 }
 
 impl Ledger {
@@ -39,18 +31,22 @@ impl Ledger {
         address: Address,
         queue: NonZeroU16,
         on_commit: impl Fn(usize) + Send + 'static,
-    ) -> Result<Self, OpenError> {
+    ) -> Result<Self, StartError> {
         // A batch changes a few bytes in each of many pages, so small pages write less.
         let limits = Limits { sqlite_page_bytes: 1024, ..Limits::SERVICE };
-        let reads = Database::new(address.clone(), limits).with_schema(&SCHEMA);
-        reads.start().await?;
-        let limits = Limits { connections: 1, ..limits };
-        let writer = Writer::start(
-            Database::new(address, limits).with_schema(&SCHEMA),
-            queue.get().into(),
-            on_commit,
-        )?;
-        Ok(Self { reads, writer })
+        let (reads, writes) = banking::open_database(address, limits, &SCHEMA).await?;
+        let mut committer = Committer::new(writes);
+        let commit = async move |batch: &[Posting]| {
+            committer.commit(batch).await.inspect(|verdicts| on_commit(verdicts.len()))
+        };
+        Ok(Self {
+            reads,
+            writer: GroupCommit::start(
+                queue.get().into(),
+                |posting| &posting.instruction.id,
+                commit,
+            )?,
+        })
     }
 
     pub fn database(&self) -> &Database {
@@ -60,7 +56,7 @@ impl Ledger {
     /// Decides a posting and stores the decision. If this future is dropped, the posting is
     /// wholly applied or not at all.
     pub async fn post(&self, posting: Posting) -> Result<Verdict, WriteError> {
-        self.writer.post(posting).await
+        self.writer.write(posting).await
     }
 
     pub async fn record(&self, id: &str) -> Result<Option<Record>, Error> {

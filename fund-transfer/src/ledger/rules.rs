@@ -22,8 +22,6 @@ pub enum Refusal {
     Overflow(String),
     #[error("account {account} holds {held}, not {asked}")]
     OtherCurrency { account: String, held: Currency, asked: Currency },
-    #[error("the database refused to store this request")]
-    NotStorable,
 }
 
 pub type Verdict = Result<Receipt, Refusal>;

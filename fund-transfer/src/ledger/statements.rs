@@ -20,8 +20,8 @@ pub(super) struct Head {
 pub(super) struct Statements {
     read_records: String,
     read_balances: String,
-    write: String,
-    write_and_commit: String,
+    write: Vec<String>,
+    write_and_commit: Vec<String>,
 }
 
 impl Statements {
@@ -42,15 +42,18 @@ impl Statements {
             + " ON CONFLICT (account) DO UPDATE SET balance = excluded.balance";
         let (write, write_and_commit) = match dialect {
             Dialect::Sqlite => {
-                let write = format!("{advance}; {postings}; {entries}; {balances}");
-                (write.clone(), format!("BEGIN IMMEDIATE; {write}; COMMIT"))
+                let write = vec![advance.into(), postings, entries, balances];
+                (
+                    write.clone(),
+                    [vec!["BEGIN IMMEDIATE".into()], write, vec!["COMMIT".into()]].concat(),
+                )
             }
             // One statement, which outside a transaction commits by itself.
             Dialect::Postgres => {
                 let write = format!(
                     "WITH head AS ({advance} RETURNING 1), a AS ({postings}), b AS ({entries}) {balances}"
                 );
-                (write.clone(), write)
+                (vec![write.clone()], vec![write])
             }
         };
         let listed = dialect.is_one_of("$1");
@@ -93,7 +96,7 @@ impl Statements {
         Ok(balances?.into_iter().collect())
     }
 
-    /// Stores a settlement in one round trip and gives the new head. It is refused whole unless
+    /// Stores a settlement, on PostgreSQL in one round trip, and gives the new head. It is refused whole unless
     /// the head is still `head` and every id is new. With `alone`, it is its own transaction.
     pub(super) async fn write(
         &self,
@@ -128,9 +131,9 @@ impl Statements {
             Argument::json(&entries)?,
             Argument::json(&balances)?,
         ];
-        connection
-            .execute(if alone { &self.write_and_commit } else { &self.write }, &arguments)
-            .await?;
+        for statement in if alone { &self.write_and_commit } else { &self.write } {
+            connection.execute(statement, &arguments).await?;
+        }
         Ok(next)
     }
 }

@@ -68,7 +68,7 @@ pub(super) async fn balance(
     let account_number = Id::in_path(account, "account")?;
     let money = balance_of(&teller, &account_number).await?;
     let balance = Balance { account_number, currency: money.currency, balance: money.number() };
-    Ok(HttpResponse::Ok().json(balance))
+    Ok(chassis::json(&balance))
 }
 
 /// Finds one transaction.
@@ -85,7 +85,7 @@ pub(super) async fn transaction(
 ) -> Result<HttpResponse, Problem> {
     let id = Id::in_path(id, "transaction")?;
     match teller.ledger.record(&id).await.map_err(database_down)? {
-        Some(record) if !record.refused => Ok(HttpResponse::Ok().json(Transaction::from(&record))),
+        Some(record) if !record.refused => Ok(chassis::json(&Transaction::from(&record))),
         Some(_) => Err(Problem::not_found(format!("{id} was refused for insufficient funds"))),
         None => Err(Problem::not_found(format!("there is no transaction {id}"))),
     }

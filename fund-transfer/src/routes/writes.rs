@@ -148,7 +148,7 @@ async fn execute(instruction: Instruction, teller: &Teller) -> Result<HttpRespon
             );
             Problem::refused(detail).error_response()
         }
-        _ => HttpResponse::Ok().json(Transaction::from(&record)),
+        _ => chassis::json(&Transaction::from(&record)),
     };
     if replayed {
         response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));

@@ -2,9 +2,11 @@
 #![warn(missing_docs)]
 
 mod fields;
+mod group_commit;
 mod paging;
 mod storage;
 
 pub use fields::{Id, Text};
+pub use group_commit::{GroupCommit, WriteError};
 pub use paging::{Limit, page};
-pub use storage::{database_address, database_down};
+pub use storage::{database_address, database_down, open_database};

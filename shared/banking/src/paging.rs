@@ -40,10 +40,10 @@ pub fn page<Cursor: Display, Row: Serialize>(
 ) -> HttpResponse {
     let mut rows = rows.into_iter();
     let (cursors, shown): (Vec<_>, Vec<_>) = rows.by_ref().take(limit.into()).unzip();
-    let mut response = HttpResponse::Ok();
+    let mut response = chassis::json(&shown);
     if let Some(last) = rows.next().and(cursors.last()) {
-        response
-            .insert_header((LINK, format!("<{path}?limit={limit}&cursor={last}>; rel=\"next\"")));
+        let link = format!("<{path}?limit={limit}&cursor={last}>; rel=\"next\"");
+        response.headers_mut().insert(LINK, link.try_into().expect("text that needs no escaping"));
     }
-    response.json(shown)
+    response
 }

@@ -3,8 +3,10 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use chassis::{Env, Problem, SettingsError};
-use sql::Address;
+use chassis::{Env, Problem, SettingsError, StartError};
+use sql::{Address, Database, Limits, Schema};
+
+use crate::WriteError;
 
 /// `DATABASE_URL`, or a SQLite file named for the service.
 pub fn database_address(env: &Env, service: &str) -> Result<Address, SettingsError> {
@@ -12,6 +14,18 @@ pub fn database_address(env: &Env, service: &str) -> Result<Address, SettingsErr
         Some(url) => url.parse().map_err(|error| SettingsError::new("DATABASE_URL", error)),
         None => Ok(Address::sqlite(format!("{service}.db"))),
     }
+}
+
+/// Migrates the database, and gives its connections for reads and the one for its writer.
+pub async fn open_database(
+    address: Address,
+    limits: Limits,
+    schema: &'static Schema,
+) -> Result<(Database, Database), StartError> {
+    let open = |limits| Database::new(address.clone(), limits).with_schema(schema);
+    let reads = open(limits);
+    reads.start().await.map_err(|error| StartError::other("database", error))?;
+    Ok((reads, open(Limits { connections: 1, ..limits })))
 }
 
 /// The 503 for a failed call to the database. The cause goes to the log, at most once a second.
@@ -22,4 +36,16 @@ pub fn database_down(error: sql::Error) -> Problem {
         log::error!("{error}");
     }
     Problem::unavailable("the database is unavailable").retry_after(Duration::from_secs(1))
+}
+
+impl From<WriteError> for Problem {
+    fn from(error: WriteError) -> Self {
+        match error {
+            WriteError::QueueFull => Self::overloaded(error),
+            WriteError::OutcomeUnknown => {
+                Self::unavailable(error).retry_after(Duration::from_secs(1))
+            }
+            WriteError::NotStorable => Self::refused(error),
+        }
+    }
 }

@@ -1,6 +1,11 @@
-use std::{fmt, path::Path, str::FromStr};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
-use sqlx::{postgres::PgConnectOptions, sqlite::SqliteConnectOptions};
+use percent_encoding::percent_decode_str;
+use sqlx::postgres::PgConnectOptions;
 
 use crate::{Dialect, Error};
 
@@ -10,14 +15,14 @@ pub struct Address(pub(crate) Target);
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    Sqlite(Box<SqliteConnectOptions>),
+    Sqlite(PathBuf),
     Postgres(Box<PgConnectOptions>),
 }
 
 impl Address {
     /// A SQLite file.
     pub fn sqlite(file: impl AsRef<Path>) -> Self {
-        Self(Target::Sqlite(Box::new(SqliteConnectOptions::new().filename(file))))
+        Self(Target::Sqlite(file.as_ref().into()))
     }
 
     /// A PostgreSQL database.
@@ -41,18 +46,22 @@ impl FromStr for Address {
     /// Reads `sqlite://FILE` or `postgres://...`.
     fn from_str(url: &str) -> Result<Self, Error> {
         let target = match url.split_once("://") {
-            // Each connection would get a private, temporary database of its own.
-            Some(("sqlite", file))
-                if file.is_empty() || file.contains(":memory:") || file.contains("mode=memory") =>
-            {
-                return Err(Error::Address);
+            Some(("sqlite", file)) => sqlite_file(file).map(Target::Sqlite),
+            Some(("postgres" | "postgresql", _)) => {
+                url.parse().ok().map(Box::new).map(Target::Postgres)
             }
-            Some(("sqlite", _)) => url.parse().map(Box::new).map(Target::Sqlite),
-            Some(("postgres" | "postgresql", _)) => url.parse().map(Box::new).map(Target::Postgres),
-            _ => return Err(Error::Address),
+            _ => None,
         };
-        target.map(Self).map_err(|_| Error::Address)
+        target.map(Self).ok_or(Error::Address)
     }
+}
+
+fn sqlite_file(url: &str) -> Option<PathBuf> {
+    let (file, options) = url.split_once('?').unwrap_or((url, ""));
+    // Otherwise each connection would get a private, temporary database of its own.
+    let durable =
+        !file.is_empty() && !file.contains(":memory:") && !options.contains("mode=memory");
+    Some(percent_decode_str(file).decode_utf8().ok().filter(|_| durable)?.into_owned().into())
 }
 
 impl<'de> serde::Deserialize<'de> for Address {
@@ -64,7 +73,7 @@ impl<'de> serde::Deserialize<'de> for Address {
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Target::Sqlite(options) => write!(out, "sqlite://{}", options.get_filename().display()),
+            Target::Sqlite(file) => write!(out, "sqlite://{}", file.display()),
             Target::Postgres(options) => {
                 let database = options.get_database().unwrap_or_default();
                 write!(out, "postgres://{}:{}/{database}", options.get_host(), options.get_port())
@@ -87,6 +96,12 @@ mod tests {
     fn a_password_is_never_shown() {
         let address: Address = "postgres://me:secret@db:5/bank".parse().unwrap();
         assert_eq!(format!("{address:?}"), "postgres://db:5/bank");
+    }
+
+    #[test]
+    fn a_file_is_named_as_in_a_url() {
+        let address: Address = "sqlite:///a%3Fb#1.db?mode=rwc".parse().unwrap();
+        assert_eq!(address.to_string(), "sqlite:///a?b#1.db");
     }
 
     #[test]

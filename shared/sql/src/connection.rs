@@ -1,13 +1,7 @@
-use std::time::Duration;
-
-use futures_util::TryStreamExt;
-use sqlx::{
-    AssertSqlSafe, Column, ConnectOptions, Executor, PgConnection, SqlSafeStr, SqliteConnection,
-    Statement, TypeInfo,
-    sqlite::{SqliteJournalMode, SqliteSynchronous},
+use crate::{
+    Address, Argument, Dialect, Error, Limits, Row, address::Target, postgres::Postgres,
+    sqlite::Sqlite,
 };
-
-use crate::{Address, Argument, Dialect, Error, Limits, Row, address::Target};
 
 /// One connection, lent by [`Database::run`](crate::Database::run).
 ///
@@ -15,72 +9,24 @@ use crate::{Address, Argument, Dialect, Error, Limits, Row, address::Target};
 pub struct Connection(Driver);
 
 enum Driver {
-    Sqlite(SqliteConnection),
-    Postgres(Box<PgConnection>),
-}
-
-/// Expands the same code for both drivers, with `$wrap` as that driver's [`Row`] constructor.
-macro_rules! on_either {
-    ($this:expr, |$driver:ident, $wrap:pat_param| $body:expr) => {
-        match &mut $this.0 {
-            Driver::Sqlite($driver) => {
-                let $wrap = Row::Sqlite;
-                $body
-            }
-            Driver::Postgres(boxed) => {
-                let ($driver, $wrap) = (&mut **boxed, Row::Postgres);
-                $body
-            }
-        }
-    };
+    Sqlite(Sqlite),
+    Postgres(Box<Postgres>),
 }
 
 impl Connection {
     pub(crate) async fn open(address: &Address, limits: &Limits) -> Result<Self, Error> {
-        match &address.0 {
-            Target::Sqlite(options) => {
-                let mut options = (**options).clone().disable_statement_logging();
-                if limits.create {
-                    options = options
-                        .create_if_missing(true)
-                        .page_size(limits.sqlite_page_bytes)
-                        .journal_mode(SqliteJournalMode::Wal);
-                }
-                let options = options
-                    .synchronous(SqliteSynchronous::Full)
-                    .busy_timeout(limits.lock_wait)
-                    .row_buffer_size(1024)
-                    // On macOS a plain fsync stops at the drive's cache.
-                    .pragma("fullfsync", "ON")
-                    // A page that many commits touch is copied back once per checkpoint.
-                    .pragma(
-                        "wal_autocheckpoint",
-                        ((64 << 20) / limits.sqlite_page_bytes).to_string(),
-                    )
-                    .pragma("journal_size_limit", "134217728");
-                Ok(Self(Driver::Sqlite(options.connect().await?)))
-            }
+        Ok(Self(match &address.0 {
+            Target::Sqlite(file) => Driver::Sqlite(Sqlite::open(file, *limits).await?),
             Target::Postgres(options) => {
-                let driver = (**options).clone().disable_statement_logging().connect().await?;
-                let mut connection = Self(Driver::Postgres(Box::new(driver)));
-                let millis = |limit: Duration| limit.as_millis().min(i32::MAX as u128);
-                let settings = format!(
-                    "SET synchronous_commit = on; SET lock_timeout = {}; SET statement_timeout = {};
-                     SET idle_in_transaction_session_timeout = {}; SET client_min_messages = error;
-                     SET default_transaction_isolation = 'read committed'; SET TIME ZONE 'UTC';
-                     SET jit = off",
-                    millis(limits.lock_wait),
-                    millis(limits.call),
-                    millis(limits.idle_in_transaction),
-                );
-                connection.script(&settings).await?;
-                if !limits.scans {
-                    let indexed = "SET enable_seqscan = off; SET enable_bitmapscan = off; \
-                                   SET plan_cache_mode = force_generic_plan";
-                    connection.script(indexed).await?;
-                }
-                Ok(connection)
+                Driver::Postgres(Box::new(Postgres::open(options, limits).await?))
             }
+        }))
+    }
+
+    /// See [`Limits::sqlite_in_place`].
+    pub(crate) fn run_in_place(&mut self, in_place: bool) {
+        if let Driver::Sqlite(sqlite) = &mut self.0 {
+            sqlite.in_place = in_place;
         }
     }
 
@@ -94,8 +40,10 @@ impl Connection {
 
     /// Runs one or more statements that take no parameters.
     pub async fn script(&mut self, sql: &str) -> Result<(), Error> {
-        on_either!(self, |driver, _| driver.execute(AssertSqlSafe(sql)).await.map(drop))?;
-        Ok(())
+        match &mut self.0 {
+            Driver::Sqlite(sqlite) => sqlite.script(sql).await,
+            Driver::Postgres(postgres) => postgres.script(sql).await,
+        }
     }
 
     /// Runs a statement and hands over each row as it arrives.
@@ -103,24 +51,12 @@ impl Connection {
         &mut self,
         sql: &str,
         arguments: &[Argument<'_>],
-        mut each: impl FnMut(Row) -> Result<(), Error>,
+        each: impl FnMut(&Row<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        on_either!(self, |driver, wrap| {
-            let mut query = sqlx::query(AssertSqlSafe(sql));
-            for argument in arguments {
-                query = match argument {
-                    Argument::Null => query.bind(None::<&str>),
-                    Argument::Integer(value) => query.bind(value),
-                    Argument::Real(value) => query.bind(value),
-                    Argument::Text(value) => query.bind(&**value),
-                };
-            }
-            let mut rows = query.fetch(driver);
-            while let Some(row) = rows.try_next().await? {
-                each(wrap(row))?;
-            }
-        });
-        Ok(())
+        match &mut self.0 {
+            Driver::Sqlite(sqlite) => sqlite.for_each(sql, arguments, each).await,
+            Driver::Postgres(postgres) => postgres.for_each(sql, arguments, each).await,
+        }
     }
 
     /// Runs a statement and reads each row with `read`.
@@ -128,10 +64,10 @@ impl Connection {
         &mut self,
         sql: &str,
         arguments: &[Argument<'_>],
-        read: impl Fn(&Row) -> Result<T, Error>,
+        read: impl Fn(&Row<'_>) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
-        self.for_each(sql, arguments, |row| read(&row).map(|value| all.push(value))).await?;
+        self.for_each(sql, arguments, |row| read(row).map(|value| all.push(value))).await?;
         Ok(all)
     }
 
@@ -142,11 +78,10 @@ impl Connection {
 
     /// The name and type of each column that a query would give, without running it.
     pub async fn describe(&mut self, sql: &str) -> Result<Vec<(String, String)>, Error> {
-        on_either!(self, |driver, _| {
-            let statement = driver.prepare(AssertSqlSafe(sql).into_sql_str()).await?;
-            let columns = statement.columns().iter();
-            Ok(columns.map(|it| (it.name().into(), it.type_info().name().into())).collect())
-        })
+        match &mut self.0 {
+            Driver::Sqlite(sqlite) => sqlite.describe(sql).await,
+            Driver::Postgres(postgres) => postgres.describe(sql).await,
+        }
     }
 
     /// Begins a transaction once no other holds `lock`, in this process or another.

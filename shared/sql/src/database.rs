@@ -21,6 +21,10 @@ pub struct Limits {
     pub idle_in_transaction: Duration,
     /// The page size of a new SQLite file. A commit writes each page that it touches, whole.
     pub sqlite_page_bytes: u32,
+    /// Whether SQLite runs statements on the caller's thread, where nothing can cut them short.
+    /// That suits indexed reads, which wait for no writer and cost less than a change of thread,
+    /// and a caller with a thread of its own. Opening, migrations and scripts never run there.
+    pub sqlite_in_place: bool,
     /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
     /// Whether PostgreSQL may plan freely. Otherwise it plans each statement once, through an
@@ -29,20 +33,28 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For a service, whose calls are short and go through an index.
+    /// For a service, whose calls are short and go through an index, and whose writer has a thread.
     pub const SERVICE: Self = Self {
         connections: 8,
         call: Duration::from_secs(5),
         lock_wait: Duration::from_secs(4),
         idle_in_transaction: Duration::from_secs(2),
         sqlite_page_bytes: 4096,
+        sqlite_in_place: true,
         create: true,
         scans: false,
     };
 
     /// For a job that works through whole tables and may take `call` over one step.
     pub const fn job(call: Duration) -> Self {
-        Self { connections: 1, call, idle_in_transaction: call, scans: true, ..Self::SERVICE }
+        Self {
+            connections: 1,
+            call,
+            idle_in_transaction: call,
+            sqlite_in_place: false,
+            scans: true,
+            ..Self::SERVICE
+        }
     }
 }
 
@@ -160,6 +172,7 @@ impl Database {
             schema.migrate(&mut connection).await?;
             self.migrated.store(true, Ordering::Release);
         }
+        connection.run_in_place(self.limits.sqlite_in_place);
         Ok(connection)
     }
 }

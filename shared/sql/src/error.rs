@@ -1,24 +1,26 @@
 use std::time::Duration;
 
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// A failure, sorted by what the caller should do next. Its text may name tables and files, so
 /// it is for logs and operators, not for clients.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The connection is gone or could not be made. Try again later.
     #[error("the database cannot be reached: {0}")]
-    Disconnected(sqlx::Error),
+    Disconnected(Cause),
     /// Locked, full, read-only or overloaded. Try again later.
     #[error("the database is unavailable: {0}")]
-    Unavailable(sqlx::Error),
+    Unavailable(Cause),
     /// No answer in time. Try again later.
     #[error("the database did not answer within {0:?}")]
     TimedOut(Duration),
     /// These values break a constraint or a limit. Other values would do.
     #[error("the database refused the data: {0}")]
-    Refused(sqlx::Error),
+    Refused(Cause),
     /// The statement, the credentials or the file is wrong. Trying again will not help.
     #[error("{0}")]
-    Invalid(sqlx::Error),
+    Invalid(Cause),
     /// A stored value is not what this program writes.
     #[error("the database holds an unreadable value: {0}")]
     Corrupt(String),
@@ -50,24 +52,25 @@ impl Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         let kind = match &error {
-            sqlx::Error::Database(cause) => {
-                let code = cause.code().unwrap_or_default();
-                if cause.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-                    by_sqlite_code(code.parse().unwrap_or_default())
-                } else {
-                    by_sql_state(&code)
-                }
-            }
-            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => {
-                Self::Disconnected
-            }
+            sqlx::Error::Database(cause) => by_sql_state(&cause.code().unwrap_or_default()),
+            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) => Self::Disconnected,
             _ => Self::Invalid,
         };
-        kind(error)
+        kind(error.into())
     }
 }
 
-fn by_sqlite_code(extended: u32) -> fn(sqlx::Error) -> Error {
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error {
+            // Its own text would quote the whole statement.
+            rusqlite::Error::SqlInputError { msg, .. } => Self::Invalid(msg.into()),
+            _ => by_sqlite_code(error.sqlite_extended_error_code().unwrap_or(0))(error.into()),
+        }
+    }
+}
+
+fn by_sqlite_code(extended: i32) -> fn(Cause) -> Error {
     match extended & 0xff {
         // BUSY, LOCKED, NOMEM, READONLY, INTERRUPT, IOERR, FULL, PROTOCOL
         5..=10 | 13 | 15 => Error::Unavailable,
@@ -77,7 +80,7 @@ fn by_sqlite_code(extended: u32) -> fn(sqlx::Error) -> Error {
     }
 }
 
-fn by_sql_state(state: &str) -> fn(sqlx::Error) -> Error {
+fn by_sql_state(state: &str) -> fn(Cause) -> Error {
     match state.as_bytes() {
         // Connection trouble, a server that is stopping or starting, or one that cut us off.
         [b'0', b'8', ..] | [b'5', b'7', b'P', ..] | b"25P03" => Error::Disconnected,

@@ -6,17 +6,21 @@
 #![warn(missing_docs)]
 
 mod address;
+mod argument;
 mod connection;
 mod database;
 mod dialect;
 mod error;
+mod postgres;
 mod row;
 mod schema;
+mod sqlite;
 
 pub use address::Address;
+pub use argument::Argument;
 pub use connection::Connection;
 pub use database::{Database, Limits};
 pub use dialect::Dialect;
 pub use error::Error;
-pub use row::{Argument, Row};
+pub use row::{Readable, Row};
 pub use schema::{Migration, Schema};

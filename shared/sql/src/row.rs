@@ -1,61 +1,61 @@
-use std::{borrow::Cow, fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr};
 
-use sqlx::{Decode, Postgres, Row as _, Sqlite, Type, postgres::PgRow, sqlite::SqliteRow};
+use rusqlite::types::{FromSqlResult, Value, ValueRef};
+use sqlx::{Decode, Postgres, Row as _, Type, postgres::PgRow};
 
 use crate::Error;
 
-/// The value of a statement's parameter.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Argument<'a> {
-    /// `NULL`, which PostgreSQL takes to be text.
-    Null,
-    /// A 64-bit integer.
-    Integer(i64),
-    /// A double.
-    Real(f64),
-    /// Text.
-    Text(Cow<'a, str>),
-}
-
-impl Argument<'_> {
-    /// Many values as one parameter, for [`Dialect`](crate::Dialect)'s statements.
-    pub fn json(values: &impl serde::Serialize) -> Result<Self, Error> {
-        let json = serde_json::to_string(values).map_err(|why| sqlx::Error::Encode(why.into()))?;
-        Ok(Self::Text(json.into()))
-    }
-}
-
-impl From<i64> for Argument<'_> {
-    fn from(value: i64) -> Self {
-        Self::Integer(value)
-    }
-}
-
-impl<'a> From<&'a str> for Argument<'a> {
-    fn from(value: &'a str) -> Self {
-        Self::Text(value.into())
-    }
-}
-
 /// One row of a result.
-pub enum Row {
-    /// From SQLite.
-    Sqlite(SqliteRow),
-    /// From PostgreSQL.
-    Postgres(PgRow),
+pub struct Row<'a>(pub(crate) Cells<'a>);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cells<'a> {
+    Sqlite(&'a rusqlite::Row<'a>),
+    /// From SQLite on another thread.
+    Copied(&'a [Value]),
+    Postgres(&'a PgRow),
 }
 
-impl Row {
+/// A type that a column can be read as: `i64`, `&str`, `String`, or an `Option` of one.
+pub trait Readable<'a>: Decode<'a, Postgres> + Type<Postgres> {
+    #[doc(hidden)]
+    fn from_sqlite(value: ValueRef<'a>) -> FromSqlResult<Self>;
+}
+
+impl Readable<'_> for i64 {
+    fn from_sqlite(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64()
+    }
+}
+
+impl<'a> Readable<'a> for &'a str {
+    fn from_sqlite(value: ValueRef<'a>) -> FromSqlResult<Self> {
+        value.as_str()
+    }
+}
+
+impl Readable<'_> for String {
+    fn from_sqlite(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str().map(Into::into)
+    }
+}
+
+impl<'a, T: Readable<'a>> Readable<'a> for Option<T> {
+    fn from_sqlite(value: ValueRef<'a>) -> FromSqlResult<Self> {
+        (value != ValueRef::Null).then(|| T::from_sqlite(value)).transpose()
+    }
+}
+
+impl<'a> Row<'a> {
     /// The column at `index`.
-    pub fn get<'r, T>(&'r self, index: usize) -> Result<T, Error>
-    where
-        T: Decode<'r, Sqlite> + Type<Sqlite> + Decode<'r, Postgres> + Type<Postgres>,
-    {
-        match self {
-            Self::Sqlite(row) => row.try_get(index),
-            Self::Postgres(row) => row.try_get(index),
-        }
-        .map_err(|why| Error::Corrupt(why.to_string()))
+    pub fn get<T: Readable<'a>>(&self, index: usize) -> Result<T, Error> {
+        let corrupt = |why: &dyn Display| Error::Corrupt(format!("column {index}: {why}"));
+        let value = match self.0 {
+            Cells::Postgres(row) => return row.try_get(index).map_err(|why| corrupt(&why)),
+            Cells::Sqlite(row) => row.get_ref(index).ok(),
+            Cells::Copied(cells) => cells.get(index).map(Into::into),
+        };
+        T::from_sqlite(value.ok_or_else(|| corrupt(&"there is none"))?).map_err(|why| corrupt(&why))
     }
 
     /// The text column at `index`, parsed.

@@ -95,3 +95,32 @@ async fn a_server_that_is_absent_restarted_or_frozen_is_used_again_when_it_retur
     server.thaw();
     database.ping().await.unwrap();
 }
+
+#[tokio::test]
+async fn sqlite_gives_the_same_rows_in_place_and_from_another_thread() {
+    let folder = tempdir().unwrap();
+    let sql = "SELECT 0, 'first' WHERE $2 = ''; \
+               WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT $1) \
+               SELECT i, nullif($2 || i, '7') FROM n";
+    let expected = (1..=5000).map(|number| (number, (number != 7).then(|| number.to_string())));
+    let expected: Vec<(i64, _)> = [(0, Some("first".into()))].into_iter().chain(expected).collect();
+    for sqlite_in_place in [true, false] {
+        let limits = Limits { sqlite_in_place, ..Limits::SERVICE };
+        let database = Database::new(Address::sqlite(folder.path().join("a.db")), limits);
+        let read = |row: &sql::Row| Ok((row.get(0)?, row.get(1)?));
+        let rows = database.run(async |db| db.fetch(sql, &[5000.into(), "".into()], read).await);
+        assert_eq!(rows.await.unwrap(), expected);
+    }
+}
+
+/// The runtime would wait for the statement's thread, so the test would not end.
+#[tokio::test]
+async fn a_sqlite_job_that_runs_out_of_time_is_stopped() {
+    let folder = tempdir().unwrap();
+    let limits = Limits::job(Duration::from_millis(300));
+    let database = Database::new(Address::sqlite(folder.path().join("a.db")), limits);
+    let endless =
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT sum(i) FROM n";
+    let outcome = database.run(async |db| db.execute(endless, &[]).await).await;
+    assert!(matches!(outcome, Err(Error::TimedOut(_))), "{outcome:?}");
+}

@@ -2,10 +2,10 @@
 
 use std::error::Error;
 
+use html_escape::encode_text as escaped;
 use plotters::prelude::*;
 
 use super::{Point, Report};
-use crate::template::Place;
 
 const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#1c2733;background:#fff;\
     max-width:920px;margin:2em auto;padding:0 1em}h1{font-size:1.3em;overflow-wrap:anywhere}\
@@ -24,11 +24,6 @@ fn per_second(count: u64, point: &Point) -> Option<f64> {
 impl Report {
     /// The page, with plots of rate, latency and errors over time.
     pub fn html(&self, title: &str) -> Result<String, Box<dyn Error>> {
-        let escaped = |text: &str| {
-            let mut out = String::new();
-            Place::Xml.write(&text.into(), &mut out);
-            out
-        };
         let title = escaped(title);
         let mut page = format!(
             "<!doctype html><html lang=en><meta charset=utf-8><title>{title}</title>\

@@ -32,8 +32,7 @@ pub(super) fn task_id(run_id: &str, key: &Value, previous: Option<Timestamp>) ->
     let (key, mut id) = (key.text(), String::with_capacity(run_id.len() + 16));
     _ = write!(id, "{run_id}:{}", client::escape(&key));
     if id.len() > run_id.len() + 1 + LONGEST_PLAIN_KEY {
-        id = format!("{run_id}=");
-        Sha256::digest(key.as_bytes()).iter().for_each(|byte| _ = write!(id, "{byte:02x}"));
+        id = format!("{run_id}={}", hex::encode(Sha256::digest(key.as_bytes())));
     }
     if let Some(previous) = previous {
         _ = write!(id, ":{}", previous.as_millisecond());

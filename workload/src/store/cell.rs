@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
+use super::flavor::Flavor;
 use crate::Value;
 
 /// A value on its way into a table, which converts it to its column's type.
@@ -10,6 +11,7 @@ use crate::Value;
 pub(super) enum Cell<'a> {
     Null,
     Integer(i64),
+    Real(f64),
     Text(Cow<'a, str>),
 }
 
@@ -28,15 +30,24 @@ impl<'a> From<&'a Value> for Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    /// An input, as a column of this type takes it. With `from_json`, text that was read from a
-    /// JSON column is a JSON string, and not a document.
-    pub(super) fn input(value: &'a Value, type_name: &str, from_json: bool) -> Self {
+    /// A value that SQLite gave, on its way back. In a column that has no type, a fraction would
+    /// stay text, and sort above every number.
+    pub(super) fn from_sqlite(value: &'a Value) -> Self {
+        let Value::Json(json) = value else { return value.into() };
+        let fraction = json.parse().ok().filter(|number: &f64| number.is_finite());
+        fraction.map_or_else(|| value.into(), Self::Real)
+    }
+
+    /// An input, as a column of this type takes it. `read_from` is given if it came from that
+    /// very column, where text from JSON is a JSON string and not a document.
+    pub(super) fn input(value: &'a Value, type_name: &str, read_from: Option<Flavor>) -> Self {
         match (value, type_name) {
+            _ if read_from == Some(Flavor::Sqlite) => Self::from_sqlite(value),
             (Value::Json(json), "JSON" | "JSONB" | "TEXT") => Self::Text(json.into()),
             (Value::Json(json), _) if type_name.ends_with("[]") => {
                 Self::Text(postgres_array(json).into())
             }
-            (Value::Text(text), "JSON" | "JSONB") if from_json => {
+            (Value::Text(text), "JSON" | "JSONB") if read_from == Some(Flavor::Postgres) => {
                 Self::Text(serde_json::Value::from(&**text).to_string().into())
             }
             _ => value.into(),

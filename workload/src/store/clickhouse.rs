@@ -168,6 +168,7 @@ impl ClickHouse {
         let cell = |cell: &Cell<'_>| match cell {
             Cell::Null => klickhouse::Value::Null,
             Cell::Integer(number) => klickhouse::Value::String(number.to_string().into()),
+            Cell::Real(number) => klickhouse::Value::String(number.to_string().into()),
             Cell::Text(text) => klickhouse::Value::String(text.as_bytes().into()),
         };
         let block = Block {

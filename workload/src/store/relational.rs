@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use sql::{Address, Argument, Database, Dialect, Limits};
 
 use super::{
-    backend::{CALL_LIMIT, Insert, Parameter, Query},
+    backend::{CALL_LIMIT, Insert, Query},
     cell::Cell,
     flavor::{Described, Flavor},
     statement::Statement,
@@ -65,17 +65,13 @@ impl Relational {
         });
         let arrays: Vec<_> = arrays.collect();
         let sql = format!("SELECT {} FROM ({inner}) AS page", arrays.join(", "));
-        let cells: Vec<_> =
-            query.parameters.iter().map(|parameter| Cell::from(&parameter.value)).collect();
-        let argument = |(parameter, cell): (&Parameter<'_>, _)| match &parameter.value {
-            // As text, it would sort above every number in a column that has no type.
-            Value::Json(number) if self.flavor() == Flavor::Sqlite => {
-                number.parse().map_or_else(|_| self.argument(cell), Argument::Real)
-            }
-            _ => self.argument(cell),
-        };
-        let arguments: Vec<_> = query.parameters.iter().zip(&cells).map(argument).collect();
-        let read = |row: sql::Row| {
+        let cells = query.parameters.iter().map(|parameter| match self.0.dialect() {
+            Dialect::Sqlite => Cell::from_sqlite(&parameter.value),
+            Dialect::Postgres => Cell::from(&parameter.value),
+        });
+        let cells: Vec<_> = cells.collect();
+        let arguments: Vec<_> = cells.iter().map(|cell| self.argument(cell)).collect();
+        let read = |row: &sql::Row<'_>| {
             let mut values = Vec::with_capacity(query.outputs.len());
             for index in 0..arrays.len() {
                 let cells = serde_json::from_str::<Vec<&RawValue>>(row.get(index)?);
@@ -147,6 +143,7 @@ impl Relational {
             (Cell::Null, _) => Argument::Null,
             (Cell::Integer(number), Dialect::Sqlite) => Argument::Integer(*number),
             (Cell::Integer(number), Dialect::Postgres) => Argument::Text(number.to_string().into()),
+            (Cell::Real(number), _) => Argument::Real(*number),
             (Cell::Text(text), _) => Argument::Text((**text).into()),
         }
     }

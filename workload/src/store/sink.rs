@@ -178,9 +178,9 @@ impl TableSink {
             .map(|number| Cell::Integer(number.into()));
         let texts = [result.body.as_deref(), result.error.as_deref(), Some(&result.tag)].map(text);
         let rest = [time(result.ts), time(result.corr_ts), text(Some(&result.task_id))];
-        let from_json = self.continuous && self.flavor == Flavor::Postgres;
+        let read_from = self.continuous.then_some(self.flavor);
         let inputs = result.row.values.iter().zip(&self.columns);
-        let inputs = inputs.map(|(value, column)| Cell::input(value, &column.type_name, from_json));
+        let inputs = inputs.map(|(value, column)| Cell::input(value, &column.type_name, read_from));
         inputs.chain(numbers).chain(texts).chain(rest).collect()
     }
 }

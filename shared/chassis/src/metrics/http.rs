@@ -83,8 +83,12 @@ impl Series {
     }
 }
 
-/// Callers can make up methods; those share one label.
+/// Every label that a method can have. Callers can make up methods, and those share the last.
+pub const METHOD_LABELS: [&str; 8] =
+    ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", OTHER];
+const OTHER: &str = "OTHER";
+
+/// One of [`METHOD_LABELS`].
 pub fn method_label(method: &Method) -> &'static str {
-    const KNOWN: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
-    KNOWN.into_iter().find(|known| *known == method.as_str()).unwrap_or("OTHER")
+    METHOD_LABELS.into_iter().find(|known| *known == method.as_str()).unwrap_or(OTHER)
 }

@@ -7,7 +7,7 @@ mod process;
 use std::sync::Arc;
 
 pub(crate) use breakers::BreakerSource;
-pub use http::{HttpMetrics, method_label};
+pub use http::{HttpMetrics, METHOD_LABELS, method_label};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{BoundCounter, Meter, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
@@ -33,7 +33,12 @@ pub struct Counter(Arc<BoundCounter<u64>>);
 impl Counter {
     /// Adds one.
     pub fn increment(&self) {
-        self.0.add(1);
+        self.add(1);
+    }
+
+    /// Adds `count`.
+    pub fn add(&self, count: u64) {
+        self.0.add(count);
     }
 }
 

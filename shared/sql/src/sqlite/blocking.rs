@@ -1,0 +1,112 @@
+//! The calls to SQLite, which block the thread that makes them.
+
+use std::path::Path;
+
+use rusqlite::{
+    Batch, Connection, OpenFlags, Statement,
+    fallible_iterator::FallibleIterator,
+    types::{ToSqlOutput, ValueRef},
+};
+
+use crate::{Argument, Error, Limits};
+
+pub(super) fn open(file: &Path, limits: &Limits) -> Result<Connection, Error> {
+    let mut flags = OpenFlags::default();
+    flags.set(OpenFlags::SQLITE_OPEN_CREATE, limits.create);
+    let connection = Connection::open_with_flags(file, flags)?;
+    connection.busy_timeout(limits.lock_wait)?;
+    connection.set_prepared_statement_cache_capacity(32);
+    let page = limits.sqlite_page_bytes;
+    if limits.create {
+        connection
+            .execute_batch(&format!("PRAGMA page_size = {page}; PRAGMA journal_mode = WAL"))?;
+    }
+    // On macOS a plain fsync stops at the drive's cache. A long log pays, since a page that many
+    // commits touch is copied back once per checkpoint.
+    connection.execute_batch(&format!(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 134217728",
+        (64 << 20) / page
+    ))?;
+    Ok(connection)
+}
+
+/// Runs each statement in `sql`. Only a lone one stays prepared.
+pub(super) fn for_each(
+    connection: &Connection,
+    sql: &str,
+    arguments: &[Argument<'_>],
+    each: &mut dyn FnMut(&rusqlite::Row<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    if let Ok(mut statement) = connection.prepare_cached(sql) {
+        return run(&mut statement, arguments, each);
+    }
+    // There are several, or a fault that this meets again.
+    let mut statements = Batch::new(connection, sql);
+    while let Some(mut statement) = statements.next()? {
+        run(&mut statement, arguments, each)?;
+    }
+    Ok(())
+}
+
+fn run(
+    statement: &mut Statement<'_>,
+    arguments: &[Argument<'_>],
+    each: &mut dyn FnMut(&rusqlite::Row<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    // To SQLite, `$2` is a name, and its place is where it first appears.
+    for place in 1..=statement.parameter_count() {
+        let name = statement.parameter_name(place).unwrap_or("?");
+        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
+        let value = match number.and_then(|number| arguments.get(number.checked_sub(1)?)) {
+            Some(Argument::Null) => ValueRef::Null,
+            Some(Argument::Integer(value)) => ValueRef::Integer(*value),
+            Some(Argument::Real(value)) => ValueRef::Real(*value),
+            Some(Argument::Text(value)) => ValueRef::Text(value.as_bytes()),
+            None => return Err(Error::Invalid(format!("{name} has no value").into())),
+        };
+        statement.raw_bind_parameter(place, ToSqlOutput::Borrowed(value))?;
+    }
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next()? {
+        each(row)?;
+    }
+    Ok(())
+}
+
+pub(super) fn describe(connection: &Connection, sql: &str) -> Result<Vec<(String, String)>, Error> {
+    // Preparing trusts the schema that was last read, and another connection may have changed it.
+    connection.execute_batch("SELECT 1 FROM sqlite_schema LIMIT 0")?;
+    let statement = connection.prepare(sql)?;
+    let described = |column: rusqlite::Column<'_>| {
+        (column.name().into(), type_name(column.decl_type().unwrap_or_default()).into())
+    };
+    Ok(statement.columns().map(described).collect())
+}
+
+/// A declared type's usual name, or `NULL` where only the values can tell.
+fn type_name(declared: &str) -> &'static str {
+    const WHOLE_NAMES: [(&str, &str); 6] = [
+        ("BOOL", "BOOLEAN"),
+        ("BOOLEAN", "BOOLEAN"),
+        ("DATE", "DATE"),
+        ("TIME", "TIME"),
+        ("DATETIME", "DATETIME"),
+        ("TIMESTAMP", "DATETIME"),
+    ];
+    /// In the order in which SQLite looks for a column's affinity.
+    const PARTS: [(&str, &str); 8] = [
+        ("INT", "INTEGER"),
+        ("CHAR", "TEXT"),
+        ("CLOB", "TEXT"),
+        ("TEXT", "TEXT"),
+        ("BLOB", "BLOB"),
+        ("REAL", "REAL"),
+        ("FLOA", "REAL"),
+        ("DOUB", "REAL"),
+    ];
+    let declared = declared.to_ascii_uppercase();
+    let whole = WHOLE_NAMES.iter().find(|(name, _)| declared == *name);
+    let found = whole.or_else(|| PARTS.iter().find(|(part, _)| declared.contains(part)));
+    found.map_or("NULL", |(_, usual)| usual)
+}

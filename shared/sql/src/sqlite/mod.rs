@@ -1,0 +1,109 @@
+//! A SQLite connection for async code. Its calls run on the caller's thread or on a spare one.
+
+mod blocking;
+
+use std::{mem, path::Path};
+
+use rusqlite::{Connection, InterruptHandle, types::Value};
+use tokio::{sync::mpsc, task};
+
+use crate::{Argument, Error, Limits, Row, row::Cells};
+
+/// Rows cross between threads in parcels of about this many bytes.
+const PARCEL: usize = 64 << 10;
+
+pub(crate) struct Sqlite {
+    /// None while another thread has it, and after a call that was dropped.
+    connection: Option<Box<Connection>>,
+    pub(crate) in_place: bool,
+}
+
+/// Stops the statement of a caller who has gone. A runtime cannot end before its spare threads do.
+struct StopOnDrop(Option<InterruptHandle>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.take().inspect(InterruptHandle::interrupt);
+    }
+}
+
+impl Sqlite {
+    pub(crate) async fn open(file: &Path, limits: Limits) -> Result<Self, Error> {
+        let file = file.to_owned();
+        let opened = task::spawn_blocking(move || blocking::open(&file, &limits));
+        let connection = opened.await.map_err(|_| lost())??;
+        Ok(Self { connection: Some(Box::new(connection)), in_place: false })
+    }
+
+    pub(crate) async fn script(&mut self, sql: &str) -> Result<(), Error> {
+        let sql = sql.to_owned();
+        self.elsewhere(move |connection| Ok(connection.execute_batch(&sql)?)).await
+    }
+
+    pub(crate) async fn describe(&mut self, sql: &str) -> Result<Vec<(String, String)>, Error> {
+        let sql = sql.to_owned();
+        self.elsewhere(move |connection| blocking::describe(connection, &sql)).await
+    }
+
+    pub(crate) async fn for_each(
+        &mut self,
+        sql: &str,
+        arguments: &[Argument<'_>],
+        mut each: impl FnMut(&Row<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if let Some(connection) = self.connection.as_mut().filter(|_| self.in_place) {
+            let mut each = |row: &rusqlite::Row<'_>| each(&Row(Cells::Sqlite(row)));
+            return blocking::for_each(connection, sql, arguments, &mut each);
+        }
+        let (sql, arguments) = (sql.to_owned(), arguments.iter().map(Argument::to_static));
+        let (arguments, (sender, mut parcels)) = (arguments.collect::<Vec<_>>(), mpsc::channel(2));
+        let sending = self.elsewhere(move |connection| send(connection, &sql, &arguments, &sender));
+        let receiving = async {
+            while let Some(rows) = parcels.recv().await {
+                rows.iter().try_for_each(|cells| each(&Row(Cells::Copied(cells))))?;
+            }
+            Ok(())
+        };
+        Box::pin(async { tokio::try_join!(sending, receiving).map(drop) }).await
+    }
+
+    async fn elsewhere<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let connection = self.connection.take().ok_or_else(lost)?;
+        let mut stop = StopOnDrop(Some(connection.get_interrupt_handle()));
+        let ended = task::spawn_blocking(move || (work(&connection), connection)).await;
+        let (outcome, connection) = ended.map_err(|_| lost())?;
+        (stop.0, self.connection) = (None, Some(connection));
+        outcome
+    }
+}
+
+fn send(
+    connection: &Connection,
+    sql: &str,
+    arguments: &[Argument<'_>],
+    parcels: &mpsc::Sender<Vec<Vec<Value>>>,
+) -> Result<(), Error> {
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    blocking::for_each(connection, sql, arguments, &mut |row| {
+        let cells = (0..row.as_ref().column_count()).map(|index| {
+            let text = row.get_ref(index)?.as_bytes().map_or(0, <[u8]>::len);
+            bytes += size_of::<Value>() + text;
+            row.get(index)
+        });
+        let cells = cells.collect::<Result<_, _>>();
+        rows.push(cells.map_err(|why| Error::Corrupt(why.to_string()))?);
+        if bytes >= PARCEL {
+            bytes = 0;
+            parcels.blocking_send(mem::take(&mut rows)).map_err(|_| lost())?;
+        }
+        Ok(())
+    })?;
+    if rows.is_empty() { Ok(()) } else { parcels.blocking_send(rows).map_err(|_| lost()) }
+}
+
+fn lost() -> Error {
+    Error::Disconnected("the connection was given up".into())
+}

@@ -1,7 +1,7 @@
 # The stack's gateway. This file is built in, and used when no --config is given.
 listen: "${HOST:-127.0.0.1}:${PORT:-8080}"
 admin: "${HOST:-127.0.0.1}:${ADMIN_PORT:-8090}"
-admin_token: ${ADMIN_TOKEN:-}
+admin_token: "${ADMIN_TOKEN:-}"
 redis: ${REDIS_URL:-}
 trusted_proxies: ["${TRUSTED_PROXIES:-}"]
 access_log: ${ACCESS_LOG:-false}

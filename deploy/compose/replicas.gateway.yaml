@@ -1,7 +1,7 @@
 # Unlike the built-in file, this hedges reads between replicas, and has a limit that both gateways share.
 listen: 0.0.0.0:8080
 admin: 0.0.0.0:8090
-admin_token: ${ADMIN_TOKEN:-}
+admin_token: "${ADMIN_TOKEN:-}"
 redis: ${REDIS_URL}
 docs: ${DOCS:-/docs}
 trusted_proxies: ["${TRUSTED_PROXIES:-}"]

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use chassis::metrics::Counter;
 use chassis::{Service, SettingsError, StartError};
 use parking_lot::Mutex;
-use resilience::{CircuitBreaker, State};
+use resilience::CircuitBreaker;
 
 use crate::admin::{self, Changes};
 use crate::cache::Store;
@@ -78,8 +78,7 @@ impl Gateway {
         for upstream in table.upstreams.values() {
             for replica in upstream.forwarder.replicas.list().iter() {
                 breakers.extend(replica.breaker().cloned());
-                let scoped = replica.scoped_breakers().into_iter().map(|(_, breaker)| breaker);
-                breakers.extend(scoped.filter(|breaker| breaker.state() != State::Closed));
+                breakers.extend(replica.troubled_scopes().into_iter().map(|(_, breaker)| breaker));
             }
         }
         breakers

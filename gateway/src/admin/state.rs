@@ -1,7 +1,7 @@
 //! The gateway's state as JSON.
 
 use client::Replica;
-use resilience::{CircuitBreaker, State};
+use resilience::CircuitBreaker;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -52,16 +52,13 @@ fn of_upstream(upstream: &Upstream) -> Value {
 }
 
 fn of_replica(replica: &Replica, checked: bool) -> Value {
-    let mut troubled = replica.scoped_breakers();
-    troubled.retain(|(_, breaker)| breaker.state() != State::Closed);
-    troubled.sort_by(|(one, _), (other, _)| one.cmp(other));
     let of_route = |(route, breaker): &(String, CircuitBreaker)| json!({"route": route, "name": breaker.name(), "breaker": breaker.snapshot()});
     json!({
         "name": replica.name(),
         "healthy": checked.then(|| replica.is_healthy()),
         "in_flight": replica.in_flight(),
         "breaker": replica.breaker().map(CircuitBreaker::snapshot),
-        "route_breakers": troubled.iter().map(of_route).collect::<Value>(),
+        "route_breakers": replica.troubled_scopes().iter().map(of_route).collect::<Value>(),
         "own_breakers": reported_by(replica),
     })
 }

@@ -39,7 +39,8 @@ impl Fetch {
             Err(problem) => return (Fetched::Failed(problem), None),
         };
         let Incoming { head, body } = &mut incoming;
-        if head.status.is_server_error() {
+        // These say nothing about the resource, so what is stored stays.
+        if head.status.is_server_error() || matches!(head.status.as_u16(), 408 | 429) {
             return (Fetched::ServerError, Some(proxy::relay(incoming, &Method::GET)));
         }
         let mut headers = head.headers.clone();

@@ -11,7 +11,7 @@ use actix_http::body::BodySize;
 use actix_http::header;
 use actix_http::{Method, StatusCode};
 use chassis::Problem;
-use chassis::metrics::method_label;
+use chassis::metrics::{METHOD_LABELS, method_label};
 use client::{Content, Incoming, Outgoing, UploadError};
 
 use crate::answer::{self, Answer};
@@ -31,8 +31,7 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) fn scopes_of(route: &str) -> Vec<(&'static str, String)> {
-        let labels = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "OTHER"];
-        labels.map(|label| (label, format!("{label} {route}"))).into()
+        METHOD_LABELS.map(|label| (label, format!("{label} {route}"))).into()
     }
 
     pub(crate) async fn pass(

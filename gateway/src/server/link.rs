@@ -1,7 +1,7 @@
 //! The bytes to and from one caller. It keeps no time.
 
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use actix_codec::{Decoder, Encoder};
@@ -9,9 +9,9 @@ use actix_http::body::BodySize;
 use actix_http::error::{ParseError, PayloadError};
 use actix_http::h1::{Codec, Message, MessageType};
 use actix_http::{ConnectionType, Request, Response, Version};
-use bytes::{Buf, Bytes, BytesMut};
-use client::wire::{ReadBuffer, codec_config};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use bytes::{Buf, Bytes};
+use client::wire::{ReadBuffer, WriteBuffer, codec_config};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A piece up to this size is copied, to leave with its neighbours in one write.
 pub(super) const SMALL_PIECE: usize = 16 << 10;
@@ -28,9 +28,7 @@ pub(super) struct Link {
     /// It frames an answer for the last request that it decoded, so it gets one at a time.
     codec: Codec,
     incoming: ReadBuffer,
-    outgoing: BytesMut,
-    /// A large piece of a body, which goes after `outgoing`.
-    large_piece: Bytes,
+    outgoing: WriteBuffer,
     owes_continue: bool,
     /// The codec would go on past a fault in a body, and find a request in the rest of it.
     body_is_broken: bool,
@@ -42,8 +40,7 @@ impl Link {
             socket,
             codec: Codec::new(codec_config()),
             incoming: ReadBuffer::default(),
-            outgoing: BytesMut::new(),
-            large_piece: Bytes::new(),
+            outgoing: WriteBuffer::default(),
             owes_continue: false,
             body_is_broken: false,
         }
@@ -93,9 +90,9 @@ impl Link {
         task: &mut Context<'_>,
     ) -> Poll<Option<Result<Bytes, PayloadError>>> {
         if std::mem::take(&mut self.owes_continue) {
-            self.outgoing.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+            self.outgoing.bytes.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
         }
-        if !self.outgoing.is_empty() {
+        if self.unsent() > 0 {
             // A failure here shows in the read.
             let _ = self.poll_write(task);
         }
@@ -163,8 +160,8 @@ impl Link {
             head.head_mut().set_connection_type(ConnectionType::Close);
         }
         self.owes_continue = false;
-        self.outgoing.reserve(USUAL_ANSWER);
-        self.codec.encode(Message::Item((head, size)), &mut self.outgoing)
+        self.outgoing.bytes.reserve(USUAL_ANSWER);
+        self.codec.encode(Message::Item((head, size)), &mut self.outgoing.bytes)
     }
 
     /// Queues a piece of a body of this `size`, or its end. Write first if [`Self::is_full`].
@@ -173,10 +170,10 @@ impl Link {
             // To the codec, an empty piece ends the body.
             (_, Some(piece)) if piece.is_empty() => {}
             (BodySize::Stream, piece) => {
-                self.codec.encode(Message::Chunk(piece), &mut self.outgoing)?
+                self.codec.encode(Message::Chunk(piece), &mut self.outgoing.bytes)?
             }
-            (_, Some(piece)) if piece.len() > SMALL_PIECE => self.large_piece = piece,
-            (_, piece) => self.outgoing.extend_from_slice(&piece.unwrap_or_default()),
+            (_, Some(piece)) if piece.len() > SMALL_PIECE => self.outgoing.large_piece = piece,
+            (_, piece) => self.outgoing.bytes.extend_from_slice(&piece.unwrap_or_default()),
         }
         Ok(())
     }
@@ -186,26 +183,11 @@ impl Link {
     }
 
     pub(super) fn unsent(&self) -> usize {
-        self.outgoing.len() + self.large_piece.len()
+        self.outgoing.unsent()
     }
 
     pub(super) fn poll_write(&mut self, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.unsent() > 0 {
-            let written = if self.large_piece.is_empty() {
-                let written = ready!(Pin::new(&mut self.socket).poll_write(task, &self.outgoing))?;
-                self.outgoing.advance(written);
-                written
-            } else {
-                let mut both = (&mut self.outgoing).chain(&mut self.large_piece);
-                ready!(pin!(self.socket.write_buf(&mut both)).poll(task))?
-            };
-            if written == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
-            }
-        }
-        // Lets go of the upstream's read buffer, so that it can be used again.
-        self.large_piece = Bytes::new();
-        Pin::new(&mut self.socket).poll_flush(task)
+        self.outgoing.poll_drain(&mut self.socket, task)
     }
 
     /// Gives back the buffers between two requests, so that an idle connection holds none.

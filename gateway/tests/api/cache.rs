@@ -201,8 +201,10 @@ fn a_stale_answer_covers_an_error_only_where_it_may() {
     });
     let statuses = || ["/allowed", "/too-old", "/strict"].map(|path| gateway.get(path).status);
     assert_eq!(statuses(), [200; 3]);
-    server.set(|_| Answer::status(500));
-    assert_eq!(statuses(), [200, 500, 500]);
+    for status in [429, 500] {
+        server.set(move |_| Answer::status(status));
+        assert_eq!(statuses(), [200, status, status]);
+    }
     server.stop();
     assert_eq!(statuses(), [200, 502, 502]);
 }

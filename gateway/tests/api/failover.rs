@@ -50,6 +50,27 @@ fn a_hedge_hides_a_hang_but_never_repeats_a_write() {
 }
 
 #[test]
+fn a_hedge_that_the_budget_refuses_leaves_the_spare_for_a_failover() {
+    let late_error = |_: &Seen| Answer::status(500).after(Duration::from_secs(2));
+    let (one, two) = (Upstream::start(late_error), Upstream::start(late_error));
+    // It pays for one of two hedges, and has refilled by the time of the other call's failover.
+    let settings = "hedge: {first_delay: 400ms}, budget: {percent: 0, min_per_second: 1}";
+    let gateway = Gateway::before(&[&one, &two], settings, ALL);
+    assert_eq!(at_once(2, |_| gateway.get("/").status), [500, 500]);
+    assert_eq!(one.calls() + two.calls(), 4);
+}
+
+#[test]
+fn a_repeated_server_is_one_replica_and_two_sites_at_one_address_have_two_names() {
+    let server = echo();
+    let servers = format!("['{0}', '{0}', '{0}/v2']", server.url());
+    let gateway =
+        Gateway::start(&format!("upstreams: {{up: {{servers: {servers}}}}}\nroutes: [{ALL}]"));
+    let names = [0, 1, 2].map(|number| gateway.replica(number)["name"].take());
+    assert!(names[0] != names[1] && names[1].is_string() && names[2].is_null(), "{names:?}");
+}
+
+#[test]
 fn a_post_that_may_have_arrived_is_sent_once_and_one_that_was_refused_moves_on() {
     let (one, mut two) =
         (Upstream::start(|_| Answer::close()), Upstream::start(|_| Answer::close()));

@@ -134,3 +134,19 @@ fn the_built_in_file_takes_addresses_and_a_banking_key_from_the_environment() {
     let overview = gateway.request("GET", "/overview/1001").header("x-api-key", "key").send().ok();
     assert_eq!(overview["balance"], "/banking/fundTransfer/getBalance/1001");
 }
+
+#[test]
+fn the_file_for_replicas_has_every_route_and_guard_of_the_built_in_one() {
+    let files = [
+        include_str!("../../gateway.yaml"),
+        include_str!("../../../deploy/compose/replicas.gateway.yaml"),
+    ];
+    let [built_in, replicas] =
+        files.map(|text| yaml_serde::from_str::<serde_json::Value>(text).unwrap());
+    for key in ["admin_token", "auth", "docs", "trusted_proxies"] {
+        assert_eq!(built_in[key], replicas[key], "{key}");
+    }
+    for route in built_in["routes"].as_array().unwrap() {
+        assert!(replicas["routes"].as_array().unwrap().contains(route), "{route}");
+    }
+}

@@ -65,7 +65,7 @@ impl Gateway {
 
     /// What `/state` says of a replica of the first upstream.
     fn replica(&self, number: usize) -> Value {
-        self.admin.get("/state").ok()["upstreams"][0]["replicas"][number].take()
+        self.admin.get("/state").ok()["upstreams"][0]["replicas"][number].clone()
     }
 
     fn get_with(&self, path: &str, name: &str, value: &str) -> Reply {

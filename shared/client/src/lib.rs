@@ -19,6 +19,7 @@ mod blame;
 mod context;
 mod error;
 mod forward;
+mod pool;
 mod replicas;
 mod reply;
 mod tls;

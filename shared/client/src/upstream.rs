@@ -167,11 +167,10 @@ impl Call<'_> {
                 headers.insert(HeaderName::from_static(name), value);
             });
         };
-        let origin = &base.url()[..url::Position::BeforePath];
-        let uri = Uri::try_from([origin, &base.target(self.path, &self.query)].concat());
+        let target = Uri::try_from(base.target(self.path, &self.query));
         let request = Request {
             method: &self.method,
-            uri: uri.map_err(|error| Fault::BadRequest(error.to_string()))?,
+            target: target.map_err(|error| Fault::BadRequest(error.to_string()))?,
             fields: &fields,
             body: self.body.as_ref().map_err(Fault::clone)?.as_ref(),
             choice,

@@ -10,8 +10,9 @@ use bytes::{Bytes, BytesMut};
 use tokio::time::{Instant, Sleep};
 
 use super::upload::{Stage, Upload};
-use super::{Miss, UploadError, pool};
-use crate::wire::{Connection, WireError};
+use super::{Miss, UploadError};
+use crate::pool::Pooled;
+use crate::wire::{Connection, WireError, joined};
 use crate::{Fault, Replica};
 
 /// The body of an upstream's answer. A body that is cut short ends in an error.
@@ -94,12 +95,7 @@ impl Exchange {
         let mut ahead = Bytes::new();
         while let Poll::Ready(piece) = self.connection.buffered_chunk() {
             match piece.map_err(|error| Miss::Fault(error.into()))? {
-                Some(piece) if ahead.is_empty() => ahead = piece,
-                Some(piece) => {
-                    let mut joined = BytesMut::from(ahead);
-                    joined.extend_from_slice(&piece);
-                    ahead = joined.freeze();
-                }
+                Some(piece) => ahead = joined(ahead, piece),
                 None => {
                     self.finish();
                     return Ok(ahead.into());
@@ -110,8 +106,9 @@ impl Exchange {
     }
 
     fn finish(self) {
-        if self.upload.is_none_or(|upload| upload.stage == Stage::Sent) {
-            pool::park(&self.replica, self.connection);
+        let sent = self.upload.is_none_or(|upload| upload.stage == Stage::Sent);
+        if sent && self.connection.is_idle() {
+            self.connection.park(&self.replica);
         }
     }
 }

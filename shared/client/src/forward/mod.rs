@@ -1,16 +1,17 @@
 //! Passes a request on to one of an upstream's replicas, streaming both bodies.
 //!
-//! It uses [`wire`](crate::wire) connections in place of awc, whose pool and task for each request
-//! cost more than a proxy can afford. Balancing and failure rules are those of every other call.
+//! It uses [`wire`](crate::wire) connections in place of awc, whose task and header maps for each
+//! request cost more than a proxy can afford. Balancing and failure rules are those of every other call.
 
 mod batch;
 mod download;
 mod message;
 mod miss;
-mod pool;
 mod upload;
 
+use std::cell::RefCell;
 use std::future::poll_fn;
+use std::thread::LocalKey;
 use std::time::Duration;
 
 pub use batch::join_burst;
@@ -21,9 +22,18 @@ use miss::Miss;
 use resilience::{Attempt, Policy};
 pub use upload::UploadError;
 
+use crate::pool::{Pool, Pooled};
 use crate::replicas::Choice;
 use crate::wire::Connection;
 use crate::{Error, Fault, Replicas, Span};
+
+thread_local! {
+    static CONNECTIONS: RefCell<Pool<Box<Connection>>> = RefCell::default();
+}
+
+impl Pooled for Box<Connection> {
+    const POOL: &'static LocalKey<RefCell<Pool<Self>>> = &CONNECTIONS;
+}
 
 /// An upstream that requests are passed on to. Each replica gets at most one attempt.
 #[derive(Clone, Debug)]
@@ -111,7 +121,8 @@ impl Forwarder {
         span: &Span,
     ) -> Result<Incoming, Miss> {
         let (replica, wire) = (choice.replica, |error| Miss::Fault(Fault::from(error)));
-        let mut pooled = pool::take(replica);
+        let mut pooled = std::iter::from_fn(|| Box::<Connection>::unpark(replica))
+            .find_map(|mut connection| connection.is_reusable().then_some(connection));
         loop {
             let reused = pooled.is_some();
             let mut connection = match pooled.take() {

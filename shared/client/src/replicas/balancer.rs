@@ -208,6 +208,11 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
         }
     }
 
+    fn put_back(&mut self, mut lease: Lease<'a>) {
+        lease.timed = false;
+        self.tried.retain(|index| !std::ptr::eq(&*self.replicas[*index], lease.replica));
+    }
+
     fn has_untried(&self) -> bool {
         self.replicas.len() > 1 && (0..self.replicas.len()).any(|index| self.is_open_to(index))
     }

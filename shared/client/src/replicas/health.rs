@@ -96,11 +96,12 @@ impl Watch {
     /// Gives the change of health, if there is one.
     async fn check(&mut self, check: &HealthCheck) -> Option<(&'static str, &'static str)> {
         let answer = Deadline::after(check.timeout).run(self.ask(&check.path)).await;
-        let (passed, body) = answer.clone().ok().and_then(Result::ok).unwrap_or_default();
+        let silent = answer.is_err();
+        let (passed, body) = answer.ok().and_then(Result::ok).unwrap_or_default();
         *self.replica.readiness.lock() = serde_json::from_slice(&body).ok();
         self.failed = if passed { 0 } else { self.failed.saturating_add(1) };
         let healthy = passed || (self.failed < check.failures && self.replica.is_healthy());
-        if !healthy && answer.is_err() {
+        if !healthy && silent {
             self.replica.silent.notify_waiters();
         }
         match (self.replica.healthy.swap(healthy, Relaxed), healthy) {

@@ -79,19 +79,22 @@ impl Replicas {
         settings: ReplicaSettings,
         earlier: &[Arc<Replica>],
     ) -> Self {
+        let mut seen = foldhash::HashSet::default();
+        let servers: Vec<_> =
+            servers.iter().filter(|server| seen.insert(*server)).cloned().collect();
         let shared = Shared {
             name: name.to_owned(),
-            servers: servers.to_vec(),
+            has_names: servers.iter().any(|server| server.literal_address().is_err()),
+            servers,
             settings,
             list: ArcSwap::default(),
-            has_names: servers.iter().any(|server| server.literal_address().is_err()),
             looked_up: load::Seconds::default(),
             lookup: SingleFlight::new(LOOKUP_LIMIT),
             checks: Mutex::new(None),
         };
         shared.looked_up.set(f64::NEG_INFINITY);
         shared.publish(
-            servers.iter().map(|server| server.literal_address().into_iter().collect()),
+            shared.servers.iter().map(|server| server.literal_address().into_iter().collect()),
             earlier,
         );
         Self(Arc::new(shared))
@@ -173,18 +176,33 @@ impl Shared {
                 list.extend(known().cloned());
                 continue;
             }
-            list.extend(hosts(addresses).into_iter().map(|addresses| {
-                known()
-                    .find(|replica| replica.endpoint().addresses().first() == addresses.first())
-                    .cloned()
-                    .unwrap_or_else(|| {
-                        let endpoint =
-                            Endpoint::new(server.clone(), addresses, self.settings.trust.clone());
-                        Arc::new(Replica::new(&self.name, endpoint, &self.settings))
-                    })
-            }));
+            for addresses in hosts(addresses) {
+                let same =
+                    known().find(|known| known.endpoint().addresses().first() == addresses.first());
+                let new = || self.new_replica(server, addresses, list.iter().chain(earlier));
+                list.push(same.cloned().unwrap_or_else(new));
+            }
         }
         self.list.store(Arc::new(list));
+    }
+
+    /// Two servers may share an address, as two sites behind one ingress do.
+    fn new_replica<'a>(
+        &self,
+        server: &BaseUrl,
+        addresses: Vec<SocketAddr>,
+        mut others: impl Iterator<Item = &'a Arc<Replica>>,
+    ) -> Arc<Replica> {
+        let endpoint = Endpoint::new(server.clone(), addresses, self.settings.trust.clone());
+        let mut name = match endpoint.addresses().first() {
+            Some(address) => format!("{}@{address}", self.name),
+            None => format!("{}@{}", self.name, endpoint.host().to_str().unwrap_or_default()),
+        };
+        if others.any(|other| other.name() == name && self.servers.contains(other.endpoint().url()))
+        {
+            name = format!("{name} ({server})");
+        }
+        Arc::new(Replica::new(name, endpoint, &self.settings))
     }
 }
 

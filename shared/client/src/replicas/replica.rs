@@ -2,7 +2,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
-use resilience::{CircuitBreaker, Permit, Rejected};
+use resilience::{CircuitBreaker, Permit, Rejected, State};
 use tokio::sync::Notify;
 
 use super::ReplicaSettings;
@@ -30,11 +30,7 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(upstream: &str, endpoint: Endpoint, settings: &ReplicaSettings) -> Self {
-        let name = match endpoint.addresses().first() {
-            Some(address) => format!("{upstream}@{address}"),
-            None => format!("{upstream}@{}", endpoint.host().to_str().unwrap_or_default()),
-        };
+    pub(super) fn new(name: String, endpoint: Endpoint, settings: &ReplicaSettings) -> Self {
         Self {
             prefix: endpoint.url().url().path().trim_end_matches('/').to_owned(),
             endpoint,
@@ -49,7 +45,7 @@ impl Replica {
         }
     }
 
-    /// `UPSTREAM@ADDRESS`.
+    /// `UPSTREAM@ADDRESS`, and then its URL if another has that address too.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -99,6 +95,14 @@ impl Replica {
             .iter()
             .map(|(scope, breaker)| (scope.to_string(), breaker.clone()))
             .collect()
+    }
+
+    /// Those of them that are not closed, in the order of their scopes.
+    pub fn troubled_scopes(&self) -> Vec<(String, CircuitBreaker)> {
+        let mut troubled = self.scoped_breakers();
+        troubled.retain(|(_, breaker)| breaker.state() != State::Closed);
+        troubled.sort_by(|(one, _), (other, _)| one.cmp(other));
+        troubled
     }
 
     /// Forgets the breakers of scopes that are no longer in use.

@@ -8,10 +8,12 @@ use actix_codec::{Decoder, Encoder};
 use actix_http::body::BodySize;
 use actix_http::h1::{ClientCodec, ClientPayloadCodec, Message, MessageType};
 use actix_http::{Method, RequestHead, ResponseHead, StatusCode};
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
 use super::socket::Socket;
-use super::{CONNECT_TIMEOUT, Endpoint, Head, ReadBuffer, WireError, codec_config};
+use super::{CONNECT_TIMEOUT, Endpoint, Head, ReadBuffer, WireError, WriteBuffer, codec_config};
+
+const USUAL_HEAD: usize = 512;
 
 enum Phase {
     Idle(ClientCodec),
@@ -29,8 +31,7 @@ pub struct Connection {
     /// Whether the codec takes the next answer to be that of a HEAD.
     expects_head: Option<bool>,
     incoming: ReadBuffer,
-    outgoing: BytesMut,
-    unflushed: bool,
+    outgoing: WriteBuffer,
     write_failed: bool,
 }
 
@@ -50,8 +51,7 @@ impl Connection {
             phase: Phase::Idle(ClientCodec::new(codec_config())),
             expects_head: None,
             incoming: ReadBuffer::default(),
-            outgoing: BytesMut::with_capacity(512),
-            unflushed: false,
+            outgoing: WriteBuffer::default(),
             write_failed: false,
         })
     }
@@ -68,8 +68,8 @@ impl Connection {
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        let drained = self.incoming.bytes.is_empty() && self.outgoing.is_empty();
-        matches!(self.phase, Phase::Idle(_)) && drained && !self.unflushed && !self.write_failed
+        let drained = self.incoming.bytes.is_empty() && self.outgoing.is_drained();
+        matches!(self.phase, Phase::Idle(_)) && drained && !self.write_failed
     }
 
     /// Whether some of the answer's body is still to be read.
@@ -90,7 +90,8 @@ impl Connection {
             codec.encode(model, &mut BytesMut::new()).map_err(|_| WireError::BadTarget)?;
         }
         self.phase = Phase::Head(codec);
-        Head::begin(&mut self.outgoing, method, target)
+        self.outgoing.bytes.reserve(USUAL_HEAD);
+        Head::begin(&mut self.outgoing.bytes, method, target)
     }
 
     /// Sends the request, and waits for the head of the final answer. Interim ones are skipped.
@@ -106,10 +107,10 @@ impl Connection {
     /// Queues a piece of a streamed body. An empty one ends a chunked body.
     pub(crate) fn queue(&mut self, piece: &[u8], chunked: bool) {
         if chunked {
-            let _ = write!(self.outgoing, "{:x}\r\n", piece.len());
+            let _ = write!(self.outgoing.bytes, "{:x}\r\n", piece.len());
         }
-        self.outgoing.extend_from_slice(piece);
-        self.outgoing.extend_from_slice(if chunked { b"\r\n" } else { b"" });
+        self.outgoing.bytes.extend_from_slice(piece);
+        self.outgoing.bytes.extend_from_slice(if chunked { b"\r\n" } else { b"" });
     }
 
     /// Writes what is queued; false if the peer takes no more. That alone is no error, since a
@@ -122,19 +123,10 @@ impl Connection {
     }
 
     fn poll_write(&mut self, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.outgoing.is_empty() {
-            match ready!(self.socket.writer().poll_write(task, &self.outgoing))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                all if all == self.outgoing.len() => self.outgoing.clear(),
-                some => self.outgoing.advance(some),
-            }
-            self.unflushed = true;
+        match &mut self.socket {
+            Socket::Plain(socket) => self.outgoing.poll_drain(socket, task),
+            Socket::Tls(socket) => self.outgoing.poll_drain(socket, task),
         }
-        if self.unflushed {
-            ready!(self.socket.writer().poll_flush(task))?;
-            self.unflushed = false;
-        }
-        Poll::Ready(Ok(()))
     }
 
     pub(crate) fn poll_head(

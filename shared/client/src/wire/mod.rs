@@ -21,15 +21,18 @@ mod endpoint;
 mod head;
 mod read_buffer;
 mod socket;
+mod write_buffer;
 
 use std::io;
 use std::time::Duration;
 
 use actix_http::ServiceConfig;
+use bytes::{Bytes, BytesMut};
 pub use connection::Connection;
 pub use endpoint::Endpoint;
 pub use head::Head;
 pub use read_buffer::ReadBuffer;
+pub use write_buffer::WriteBuffer;
 
 use crate::Fault;
 
@@ -43,6 +46,16 @@ pub fn codec_config() -> ServiceConfig {
         static CONFIG: ServiceConfig = ServiceConfig::default();
     }
     CONFIG.with(Clone::clone)
+}
+
+/// A body so far, with its next piece. Most bodies come in one piece, which is not copied.
+pub(crate) fn joined(start: Bytes, piece: Bytes) -> Bytes {
+    if start.is_empty() {
+        return piece;
+    }
+    let mut both = BytesMut::from(start);
+    both.extend_from_slice(&piece);
+    both.freeze()
 }
 
 /// Why an exchange failed.

@@ -133,3 +133,18 @@ fn only_the_upstreams_own_failures_open_its_breaker() {
         assert_eq!(upstream.policy().breaker().unwrap().state(), state, "row {row}");
     }
 }
+
+#[test]
+fn the_connections_of_a_burst_are_closed_while_light_traffic_goes_on() {
+    let server =
+        testkit::Upstream::start(|_| Answer::text(200, "1").after(Duration::from_millis(20)));
+    let upstream = calling(&server.url(), 1);
+    System::new().block_on(async {
+        futures_util::future::try_join_all([(); 20].map(|()| get(&upstream))).await.unwrap();
+        assert_eq!(server.open_connections(), 20);
+        while server.open_connections() > 1 {
+            get(&upstream).await.unwrap();
+            assert!(server.calls() < 1000);
+        }
+    });
+}

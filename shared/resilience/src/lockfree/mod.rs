@@ -1,5 +1,5 @@
-//! Everything that threads share without a lock. The loom tests compile the same files over
-//! loom's atomics, so these import nothing but `super::AtomicU64`.
+//! What threads share on each call without a lock. The loom tests compile the bucket, the counter
+//! and the tally over loom's atomics, so those take theirs from `super::AtomicU64`.
 
 mod bucket;
 mod counter;

@@ -186,9 +186,12 @@ impl<'a, S, C> Attempts<'a, S, C> {
         let adaptive =
             policy.adaptive.as_ref().map(|limit| limit.try_acquire_at(now)).transpose()?;
         let (target, lease) = self.targets.pick()?;
-        policy.limiter.as_ref().map_or(Ok(()), |limiter| limiter.check().into_result())?;
-        if hedge && !self.pay() {
-            return Err(Rejected::Overloaded);
+        let allowed =
+            policy.limiter.as_ref().map_or(Ok(()), |limiter| limiter.check().into_result());
+        let paid = |()| if !hedge || self.pay() { Ok(()) } else { Err(Rejected::Overloaded) };
+        if let Err(refusal) = allowed.and_then(paid) {
+            self.targets.put_back(lease);
+            return Err(refusal);
         }
         let timeout = Deadline::counted_from(now, attempt_timeout);
         let ends = self.deadline.min(timeout);

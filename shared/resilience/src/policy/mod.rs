@@ -15,8 +15,9 @@ use crate::{
 };
 use std::{sync::Arc, time::Duration};
 
-/// Runs calls under, from the outside in: a deadline, retry and hedge, a breaker, a bulkhead, a
-/// rate limit, and a timeout for each attempt. The crate's front page has an example.
+/// Runs calls under, from the outside in: a deadline, retry and hedge, a breaker, a bulkhead, an
+/// adaptive limit, a rate limit, and a timeout for each attempt. The crate's front page has an
+/// example.
 ///
 /// A call needs neither `Send` nor `'static`; the future is `Send` when the call's is. Dropping it
 /// drops every attempt and gives back every permit.

@@ -15,6 +15,11 @@ pub trait Targets<E> {
     /// Reports the end of the attempt that held `lease`.
     fn settle(&mut self, lease: Self::Lease, ending: Ending<'_, E>);
 
+    /// Takes back a target whose attempt was not started after all, for want of a token or budget.
+    fn put_back(&mut self, lease: Self::Lease) {
+        drop(lease);
+    }
+
     /// Whether the next attempt would go somewhere new. It then need not wait for a backoff, or
     /// for a pause that the last target asked for; and after
     /// [`Failure::Unsent`](crate::Failure::Unsent) it is free. This must turn false in the end.

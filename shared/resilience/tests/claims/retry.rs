@@ -182,3 +182,12 @@ fn a_whole_policy_allocates_nothing_around_a_ready_call() {
     (0..20).for_each(|_| call());
     assert_eq!(allocation_counter::measure(|| (0..1000).for_each(|_| call())).count_total, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_policy_can_be_given_the_callers_deadline_and_not_the_outer_timeout() {
+    let outer = Policy::builder("outer").attempt_timeout(secs(1)).build().unwrap();
+    let callers = Deadline::after(secs(5));
+    let seen =
+        outer.within(callers).run(async |attempt| Ok::<_, Failure>(attempt.caller_deadline()));
+    assert_eq!(seen.await, Ok(callers));
+}

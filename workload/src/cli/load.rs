@@ -206,7 +206,11 @@ impl Load {
             Format::Html => report.html(title)?,
         };
         std::io::stdout().write_all(printed.as_bytes())?;
-        let passed = if self.threshold.is_empty() { report.successful_requests > 0 } else { met };
+        let passed = match self.threshold.is_empty() {
+            true => report.successful_requests > 0,
+            // A closed port refuses at any rate.
+            false => met && !report.status_codes.is_empty(),
+        };
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -46,11 +46,16 @@ impl<So: Source, Si: Sink> Provider<'_, So, Si> {
 
     /// Goes once through the source. True if it found work.
     async fn round(&mut self, tasks: &mpsc::Sender<Vec<Task>>) -> Result<bool, RunError> {
-        let (mut after, mut found) = (None, false);
+        let (mut before, mut after, mut awaited, mut found) = (None, None, None, false);
         loop {
-            let rows = self.page(after.as_ref()).await?;
+            let (rows, held_back) = self.page(after.as_ref()).await?;
+            if let Some(key) = awaited.filter(|key| !self.shows(&rows, &held_back, key)) {
+                self.refuse_if_hidden(&key, before.as_ref()).await?;
+            }
+            // In continuous mode a key leaves the pages whenever it is no longer due.
+            awaited = held_back.filter(|_| self.options.continuous.is_none());
             let Some(last) = rows.last() else { return Ok(found) };
-            after = Some(last.values[self.key].clone());
+            before = after.replace(last.values[self.key].clone());
             let mut rows = rows.into_iter();
             while rows.len() > 0 {
                 let chunk = self.still_to_do(rows.by_ref().take(CHUNK)).await?;
@@ -63,7 +68,27 @@ impl<So: Source, Si: Sink> Provider<'_, So, Si> {
         }
     }
 
-    async fn page(&mut self, after: Option<&Value>) -> Result<Vec<Row>, RunError> {
+    fn shows(&self, rows: &[Row], held_back: &Option<Value>, key: &Value) -> bool {
+        rows.iter().map(|row| &row.values[self.key]).chain(held_back).any(|shown| shown == key)
+    }
+
+    /// A key that ended the page after `before` is missing from the next. Either its row has just
+    /// been deleted, or the database takes it to equal the key before it, as `A` and `a`.
+    async fn refuse_if_hidden(
+        &mut self,
+        key: &Value,
+        before: Option<&Value>,
+    ) -> Result<(), RunError> {
+        let (rows, held_back) = self.page(before).await?;
+        if !self.shows(&rows, &held_back, key) {
+            return Ok(());
+        }
+        let why = format!("has {} and another value that the database counts as equal", key.text());
+        Err(RunError::Key(self.options.key_column.clone(), why))
+    }
+
+    /// The rows to send, and the key that waits for the next page.
+    async fn page(&mut self, after: Option<&Value>) -> Result<(Vec<Row>, Option<Value>), RunError> {
         for key in self.saved.map(RefCell::take).unwrap_or_default() {
             self.busy.remove(&key);
         }
@@ -78,9 +103,9 @@ impl<So: Source, Si: Sink> Provider<'_, So, Si> {
         // The page may end amid rows of one key, and `key > :after` would hide the rest of them.
         // So the last key waits for the next page, unless it is the only one.
         let last = rows.last().map(|row| &row.values[key]);
-        if let Some(index) = rows.iter().rposition(|row| Some(&row.values[key]) != last) {
-            rows.truncate(index + 1);
-        }
+        let kept = rows.iter().rposition(|row| Some(&row.values[key]) != last);
+        let held_back = kept.and(last).cloned();
+        rows.truncate(kept.map_or(rows.len(), |index| index + 1));
         rows.dedup_by(|later, kept| {
             let same = later.values[key] == kept.values[key];
             if same && later.corr_ts > kept.corr_ts {
@@ -88,7 +113,7 @@ impl<So: Source, Si: Sink> Provider<'_, So, Si> {
             }
             same
         });
-        Ok(rows)
+        Ok((rows, held_back))
     }
 
     fn check(&self, rows: &[Row], after: Option<&Value>) -> Result<(), RunError> {

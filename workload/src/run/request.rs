@@ -47,13 +47,29 @@ fn hollow_segments(target: &str) -> usize {
     path.split('/').filter(|segment| matches!(*segment, "" | "." | "..")).count()
 }
 
+/// Braces around anything but a column's name are text here.
+fn escape_but_holes(text: &str, columns: &[Column]) -> String {
+    let mut pieces = text.split('{');
+    let start = client::escape(pieces.next().unwrap_or_default()).to_string();
+    pieces.fold(start, |done, piece| {
+        match piece.split_once('}').filter(|(name, _)| Column::find(columns, name).is_some()) {
+            Some((name, rest)) => format!("{done}{{{name}}}{}", client::escape(rest)),
+            None => format!("{done}%7B{}", client::escape(piece)),
+        }
+    })
+}
+
 impl RequestBuilder for Templated {
     fn prepare(&mut self, columns: &[Column]) -> Result<(), String> {
         let RequestShape { method, endpoint, extra_params, headers, body } = &self.shape;
         let mut target = format!("/{}", endpoint.trim_start_matches('/'));
         for (name, value) in extra_params {
             let separator = if target.contains('?') { '&' } else { '?' };
-            target += &format!("{separator}{}={}", client::escape(name), client::escape(value));
+            target += &format!(
+                "{separator}{}={}",
+                client::escape(name),
+                escape_but_holes(value, columns)
+            );
         }
         if body.is_some() && !self.has_body() {
             log::warn!("the body file is not sent, as {method} has no body");

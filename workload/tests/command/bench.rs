@@ -68,11 +68,13 @@ fn each_kind_of_failure_has_its_own_count_and_they_add_up() {
 #[test]
 fn refusals_have_no_latency_and_fail_the_test() {
     let port = ClosedPort::hold();
-    let (status, report) = report(&format!("bench {} -n 5", port.url()));
-    assert_eq!(
-        (status, &report["errors"], &report["avgDurationMs"]),
-        (1, &json!({"refused": 5}), &Value::Null)
-    );
+    for threshold in ["", " --threshold rps>0"] {
+        let (status, report) = report(&format!("bench {} -n 5{threshold}", port.url()));
+        assert_eq!(
+            (status, &report["errors"], &report["avgDurationMs"]),
+            (1, &json!({"refused": 5}), &Value::Null)
+        );
+    }
 }
 
 #[test]

@@ -94,6 +94,16 @@ fn stale_keys_come_round_again(db: Db) {
 }
 
 #[test]
+fn sqlite_gets_its_fractions_back_as_numbers() {
+    let (db, api) = (Db::sqlite(), Upstream::start(echo));
+    db.sql("CREATE TABLE items (id, price)");
+    db.sql("INSERT INTO items VALUES (1, 0.1 + 0.2), (2, '1.5'), (3, 2.0)");
+    let mut process = continuous(&db, &api).start();
+    process.wait_until("all are saved", |_| api.calls() == 3 && db.count("items") == 6);
+    assert_eq!(db.count("(SELECT DISTINCT id, price, typeof(price) FROM items)"), 3);
+}
+
+#[test]
 fn a_task_keeps_its_key_through_a_kill() {
     let (db, api) = (Db::sqlite().with_items(1), Upstream::start(|_| Answer::hang()));
     db.sql("ALTER TABLE items ADD COLUMN corr_ts DEFAULT '2001-02-03T04:05:06Z'");

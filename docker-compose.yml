@@ -28,6 +28,7 @@ x-common: &common
   LOG_LEVEL:
   LOG_ENCODING:
   OTEL_EXPORTER_OTLP_ENDPOINT:
+  OTEL_EXPORTER_OTLP_HEADERS:
 
 x-tax: &tax
   <<: *service
@@ -132,7 +133,8 @@ services:
     ports: [127.0.0.1:5051:5051]
     environment:
       <<: *common
-      DATABASE_URL: postgres://breakwater:${POSTGRES_PASSWORD:-breakwater}@postgres/accounts
+      DATABASE_URL: postgres://breakwater@postgres/accounts
+      PGPASSWORD: ${POSTGRES_PASSWORD:-breakwater}
     depends_on: {postgres: *healthy}
 
   bank-rates:
@@ -142,6 +144,7 @@ services:
     environment:
       <<: *common
       RATES_SOURCE:
+      RATES_REQUIRED:
       RATES_REFRESH:
       RATES_MAX_AGE:
 
@@ -152,7 +155,8 @@ services:
     ports: [127.0.0.1:5052:5052]
     environment:
       <<: *common
-      DATABASE_URL: postgres://breakwater:${POSTGRES_PASSWORD:-breakwater}@postgres/ledger
+      DATABASE_URL: postgres://breakwater@postgres/ledger
+      PGPASSWORD: ${POSTGRES_PASSWORD:-breakwater}
       ACCOUNT_SERVICE_URL: http://account-service:5051
       BANK_RATES_URL: http://bank-rates:5056
       BREAKER_WINDOW:

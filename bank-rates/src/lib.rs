@@ -51,6 +51,11 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
     let rates = match source {
         Some(source) => {
             let latest = source::Source::new(&source)?.follow(refresh).await?;
+            if required {
+                // Or a rollout while the source is away would replace replicas that hold a table.
+                let latest = latest.clone();
+                service.health().ready_only_if(move || latest.load().is_some());
+            }
             Rates::Table { latest, max_age }
         }
         None if required => {

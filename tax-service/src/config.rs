@@ -1,5 +1,5 @@
 //! Settings, from the strongest source to the weakest: `TAXAPP_` variables, the common
-//! variables, the user's file, the built-in file.
+//! variables, the user's file, `TAX_API_URL`, the built-in file.
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -114,7 +114,13 @@ impl From<File> for Layer {
     }
 }
 
-struct Layers([Layer; 4]);
+/// For whatever starts the service, which knows where the API is but must not overrule a user.
+#[derive(Deserialize)]
+struct Wiring {
+    tax_api_url: Option<BaseUrl>,
+}
+
+struct Layers([Layer; 5]);
 
 impl Layers {
     fn get<T>(&self, key: impl Fn(&Layer) -> Option<T>) -> T {
@@ -138,6 +144,10 @@ impl Config {
             env.section("TAXAPP_")?,
             Layer { port: server.port, logging_level: server.log_level, ..Layer::default() },
             users_file.into(),
+            Layer {
+                taxcalculator_baseurl: env.section::<Wiring>("")?.tax_api_url,
+                ..Layer::default()
+            },
             parse_yaml::<File>(name, built_in)?.into(),
         ]);
 

@@ -96,7 +96,8 @@ impl Child {
 
     /// Returns when it is gone.
     pub(crate) async fn stop(&mut self) {
-        let Some((mut process, _lifeline)) = self.process.take() else { return };
+        // It stays here meanwhile, since a caller who leaves would otherwise kill it by the drop.
+        let Some((process, _)) = &mut self.process else { return };
         if let Some(pid) = process.id() {
             // Either call fails only if the process has already ended.
             let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
@@ -104,6 +105,7 @@ impl Child {
                 let _ = process.kill().await;
             }
         }
+        self.process = None;
     }
 
     pub(crate) fn status(&mut self) -> Status {

@@ -36,7 +36,7 @@ pub(crate) static MEMBERS: [Member; 10] = [
 
 /// Each variable that holds an address, with the port and the path that it points at.
 const WIRING: [(&str, u16, &str); 12] = [
-    ("TAXAPP_TAXCALCULATOR_BASEURL", SANDBOX_PORT, "/tax-calculator"),
+    ("TAX_API_URL", SANDBOX_PORT, "/tax-calculator"),
     ("EXTERNAL_SERVICE__RANDOM_NAME", SANDBOX_PORT, "/api/v0/"),
     ("EXTERNAL_SERVICE__RANDOM_JOKE", SANDBOX_PORT, "/joke"),
     ("HTTPBIN_URL", SANDBOX_PORT, ""),
@@ -82,11 +82,8 @@ impl Ports {
 
 /// Fills in every address that the user has not set.
 pub(crate) fn wire(env: Env, ports: Ports) -> Env {
-    // The variable would go over a user's file, and the built-in one already names this port.
-    let is_needed = |variable: &str| ports.offset != 0 || !variable.starts_with("TAXAPP_");
     WIRING
         .into_iter()
-        .filter(|(variable, ..)| is_needed(variable))
         .fold(env, |env, (variable, port, path)| env.or(variable, ports.url(port) + path))
 }
 

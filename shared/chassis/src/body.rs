@@ -123,6 +123,7 @@ impl<const LIMIT: usize> Body<LIMIT> {
         });
         let failed =
             |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the work on the body failed");
+        // Or one caller's large bodies could open a breaker for everyone.
         done.await.map_err(|_| Problem::out_of_time().blaming(Blame::Caller))?.map_err(failed)
     }
 }

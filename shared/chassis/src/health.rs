@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, web};
@@ -12,12 +12,13 @@ use crate::metrics::BreakerSource;
 pub struct Health {
     service: &'static str,
     stopping: Arc<AtomicBool>,
+    prepared: Arc<OnceLock<Box<dyn Fn() -> bool + Send + Sync>>>,
     pub(crate) breakers: BreakerSource,
 }
 
 #[derive(Serialize)]
 struct Report {
-    /// `UP`, or `DOWN` from the readiness probe of a process that is stopping.
+    /// `UP`, or `DOWN` from the readiness probe of a process that is stopping or not yet prepared.
     status: &'static str,
     service: &'static str,
     breakers: Vec<BreakerReport>,
@@ -31,11 +32,16 @@ struct BreakerReport {
 
 impl Health {
     pub(crate) fn new(service: &'static str, breakers: BreakerSource) -> Self {
-        Self { service, stopping: Arc::default(), breakers }
+        Self { service, stopping: Arc::default(), prepared: Arc::default(), breakers }
     }
 
     pub(crate) fn begin_stopping(&self) {
         self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Readiness fails unless `prepared` holds. Only the first condition that is given counts.
+    pub fn ready_only_if(&self, prepared: impl Fn() -> bool + Send + Sync + 'static) {
+        let _ = self.prepared.set(Box::new(prepared));
     }
 
     /// The answer to `/health/live`.
@@ -45,7 +51,8 @@ impl Health {
 
     /// The answer to `/health/ready`.
     pub fn ready(&self) -> HttpResponse {
-        if self.stopping.load(Ordering::Relaxed) {
+        let unprepared = self.prepared.get().is_some_and(|prepared| !prepared());
+        if unprepared || self.stopping.load(Ordering::Relaxed) {
             return self.report(StatusCode::SERVICE_UNAVAILABLE, "DOWN");
         }
         self.live()

@@ -45,7 +45,7 @@ pub use json_response::json;
 pub use listener::{STALLED_READER, listen};
 #[doc(hidden)]
 pub use mimalloc::MiMalloc;
-pub use problem::{Problem, ProblemBody, shortened};
+pub use problem::{Problem, shortened};
 pub use process::{NoArgs, run, stop_signal};
 pub use rate_limit::{RateLimit, RateLimitSettings, Scope, describe_limit, too_many_requests};
 pub use running::Running;

@@ -1,7 +1,7 @@
 use utoipa::OpenApi;
 use utoipa::openapi::{ContentBuilder, Ref, RefOr, Response};
 
-use crate::ProblemBody;
+use crate::problem::ProblemBody;
 
 #[derive(OpenApi)]
 #[openapi(components(schemas(ProblemBody)))]

@@ -23,7 +23,7 @@ pub struct Problem {
 /// An error, as RFC 9457 describes it.
 #[derive(Serialize, utoipa::ToSchema)]
 #[schema(as = Problem)]
-pub struct ProblemBody<'a> {
+pub(crate) struct ProblemBody<'a> {
     r#type: &'a str,
     title: &'a str,
     status: u16,
@@ -79,12 +79,6 @@ impl Problem {
     #[must_use]
     pub fn retry_after(self, wait: impl Into<Option<Duration>>) -> Self {
         Self { retry_after: wait.into(), ..self }
-    }
-
-    /// Replaces the status.
-    #[must_use]
-    pub fn with_status(self, status: StatusCode) -> Self {
-        Self { status, ..self }
     }
 
     /// Adds a sentence to the detail.

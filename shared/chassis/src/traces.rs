@@ -15,7 +15,7 @@ use crate::StartError;
 
 const EXPORT_LIMIT: Duration = Duration::from_secs(3);
 
-type Export = (Bytes, oneshot::Sender<Result<Reply, client::Error>>);
+type Export = (Request<Bytes>, oneshot::Sender<Result<Reply, client::Error>>);
 
 pub(crate) struct Traces(SdkTracerProvider);
 
@@ -56,14 +56,21 @@ struct Courier(mpsc::Sender<Export>);
 impl HttpClient for Courier {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (answer, answered) = oneshot::channel();
-        self.0.send((request.into_body(), answer)).await?;
+        self.0.send((request, answer)).await?;
         Ok(Response::new(answered.await??.body))
     }
 }
 
 async fn deliver(mut exports: mpsc::Receiver<Export>, collector: Upstream) {
-    while let Some((spans, answer)) = exports.recv().await {
-        let call = collector.post("/v1/traces").body("application/x-protobuf", spans);
+    while let Some((request, answer)) = exports.recv().await {
+        let mut call = collector.post("/v1/traces");
+        // They include `OTEL_EXPORTER_OTLP_HEADERS`. The SDK and actix differ in their types.
+        for (name, value) in request.headers() {
+            if let (Ok(name), Ok(value)) = (name.as_str().parse(), value.as_bytes().try_into()) {
+                call = call.header(name, value);
+            }
+        }
+        let call = call.body("application/x-protobuf", request.into_body());
         let _ = answer.send(call.send(Reply::success).await);
     }
 }

@@ -2,7 +2,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use nix::unistd::{Pid, getpgid};
-use testkit::{Signal, Stack, tempdir, wait_until};
+use testkit::{Answer, Signal, Stack, Upstream, tempdir, wait_until};
 
 use crate::{GATEWAY, LAUNCHER, balance, stack, transfer};
 
@@ -37,6 +37,20 @@ fn data_survives_a_restart_and_the_demo_accounts_are_funded_once() {
     let second = Stack::start_in(first.folder, LAUNCHER, &[]);
     let balances = ["1001", "1002", "1003"].map(|account| balance(&second.http(GATEWAY), account));
     assert_eq!(balances, [999_900.0, 1_001_034.5, 1_000_000.0]);
+}
+
+#[test]
+fn a_bank_that_has_accounts_of_its_own_gets_no_demo_money() {
+    let folder = tempdir().unwrap();
+    let url = format!("sqlite://{}/real.db", folder.path().display());
+    let database = [("DATABASE_URL", &*url)];
+    let accounts = chassis::Background::start(&database, account_service::start).unwrap();
+    let real = serde_json::json!({"accountNumber": "1002", "accountType": "", "accountName": "", "address": ""});
+    testkit::Http::new(accounts.address()).post("/banking/account/createAccount", real).ok();
+    drop(accounts);
+    let stack = stack(&database);
+    assert_eq!(stack.http(GATEWAY).get("/overview/1001").status, 404);
+    assert_eq!(balance(&stack.http(GATEWAY), "1002"), 0.0);
 }
 
 #[test]
@@ -81,8 +95,15 @@ fn a_config_file_in_the_working_directory_is_not_the_tax_services() {
     let own = folder.path().join(".breakwater/tax-service");
     std::fs::create_dir_all(&own).unwrap();
     std::fs::write(own.join("config.prod.yaml"), "defaultYear: 2024").unwrap();
+    let flat = Upstream::start(|_| Answer::text(200, r#"{"tax_brackets":[{"min":0,"rate":0.5}]}"#));
+    std::fs::write(
+        own.join("config.yaml"),
+        format!("taxCalculator: {{baseUrl: '{}'}}", flat.url()),
+    )
+    .unwrap();
     let stack = Stack::start_in(folder, LAUNCHER, &[]);
     assert_eq!(stack.http(8081).get("/income-salary?salary=1").ok()["year"], 2024);
+    assert_eq!(stack.http(8082).get("/income-salary?salary=10").ok()["tax"], 5);
 }
 
 #[test]

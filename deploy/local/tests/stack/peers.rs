@@ -51,7 +51,11 @@ fn no_answer_is_a_server_error_or_departs_from_the_schema() {
 fn one_request_is_one_trace_across_the_gateway_and_the_services_and_in_their_logs() {
     let collector = Upstream::start(|_| Answer::status(200));
     let url = collector.url();
-    let mut stack = stack(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &url), ("LOG_ENCODING", "json")]);
+    let mut stack = stack(&[
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &url),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-tenant=quay"),
+        ("LOG_ENCODING", "json"),
+    ]);
     // In protobuf, this id is sixteen letters.
     let (trace_id, trace_bytes) = ("5a".repeat(16), "Z".repeat(16));
     stack.run(&["fault", "httpbin", "down"]);
@@ -63,6 +67,7 @@ fn one_request_is_one_trace_across_the_gateway_and_the_services_and_in_their_log
     stack.launcher.signal(Signal::SIGTERM);
     stack.launcher.wait_for_exit();
 
+    assert_eq!(collector.seen()[0].header("x-tenant"), Some("quay"));
     let exports: Vec<_> = collector.seen().iter().map(testkit::Seen::text).collect();
     for words in [
         ["gateway", "POST /find"],

@@ -14,7 +14,14 @@ pub(crate) struct Pair {
 /// Of all pairs that add up to `target`, the one with the smallest low value, at its earliest
 /// indexes.
 pub(crate) fn find(data: &[i64], target: i64) -> Option<Pair> {
-    let candidates = if data.len() < WORTH_SIEVING {
+    let pair_in = |sorted: &[i64]| {
+        let low = lowest_of_a_pair(sorted, target)?;
+        locate(data, low, target - low)
+    };
+    if data.is_sorted() {
+        return pair_in(data);
+    }
+    let mut candidates = if data.len() < WORTH_SIEVING {
         data.to_vec()
     } else {
         let sieve = Sieve::of(data);
@@ -30,13 +37,12 @@ pub(crate) fn find(data: &[i64], target: i64) -> Option<Pair> {
         }
         data.iter().copied().filter(|value| may_pair(*value)).collect()
     };
-    let low = lowest_of_a_pair(candidates, target)?;
-    locate(data, low, target - low)
+    candidates.sort_unstable();
+    pair_in(&candidates)
 }
 
-fn lowest_of_a_pair(mut values: Vec<i64>, target: i64) -> Option<i64> {
-    values.sort_unstable();
-    let mut rest = &values[..];
+fn lowest_of_a_pair(sorted: &[i64], target: i64) -> Option<i64> {
+    let mut rest = sorted;
     while let [low, .., high] = *rest {
         rest = match (i128::from(low) + i128::from(high)).cmp(&target.into()) {
             Ordering::Equal => return Some(low),
@@ -118,7 +124,11 @@ mod tests {
 
         #[test]
         fn the_search_agrees_with_trying_every_pair((data, target) in searches()) {
-            prop_assert_eq!(find(&data, target), by_trying_every_pair(&data, target));
+            let mut sorted = data.clone();
+            sorted.sort_unstable();
+            for data in [data, sorted] {
+                prop_assert_eq!(find(&data, target), by_trying_every_pair(&data, target));
+            }
         }
     }
 

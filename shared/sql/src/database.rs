@@ -27,7 +27,7 @@ pub struct Limits {
     pub sqlite_in_place: bool,
     /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
-    /// Whether PostgreSQL may plan freely. Otherwise it plans each statement once, through an
+    /// Whether the database may plan freely. Otherwise it plans each statement once, through an
     /// index, so that a call costs the same however large its table has grown since.
     pub scans: bool,
 }

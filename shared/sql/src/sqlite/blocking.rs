@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rusqlite::{
     Batch, Connection, OpenFlags, Statement,
+    config::DbConfig,
     fallible_iterator::FallibleIterator,
     types::{ToSqlOutput, ValueRef},
 };
@@ -16,6 +17,8 @@ pub(super) fn open(file: &Path, limits: &Limits) -> Result<Connection, Error> {
     let connection = Connection::open_with_flags(file, flags)?;
     connection.busy_timeout(limits.lock_wait)?;
     connection.set_prepared_statement_cache_capacity(32);
+    // Otherwise a statement with a bound LIMIT is compiled again for each call.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, !limits.scans)?;
     let page = limits.sqlite_page_bytes;
     if limits.create {
         connection

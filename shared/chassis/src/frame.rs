@@ -1,6 +1,8 @@
 //! What surrounds every request: its context, its deadline, its span and its metrics.
 
 use std::cell::OnceCell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use actix_web::body::BoxBody;
@@ -55,7 +57,8 @@ impl Frame {
         let (head, payload) = request.parts_mut();
         let unread = UnreadBodyGuard::hold(head.headers(), payload);
         let request_id = context.request_id().clone();
-        let Some(answer) = context.serve(async { next.call(request).await }).await else {
+        let Some(answer) = context.serve(async { in_a_burst(next.call(request)).await }).await
+        else {
             record.status = Some(StatusCode::GATEWAY_TIMEOUT);
             let problem = out_of_time(record.started.elapsed() < self.deadline.mul_f32(0.9));
             let mut response = problem.error_response();
@@ -77,6 +80,20 @@ impl Frame {
         }
         Ok(response)
     }
+}
+
+/// Handlers that had to wait tend to wake together, and their answers are cheaper written together.
+async fn in_a_burst<T>(handler: impl Future<Output = T>) -> T {
+    let (mut handler, mut polls) = (pin!(handler), 0_u32);
+    let counted = poll_fn(|task| {
+        polls = polls.saturating_add(1);
+        handler.as_mut().poll(task)
+    });
+    let answer = counted.await;
+    if polls > 1 {
+        client::join_burst().await;
+    }
+    answer
 }
 
 fn out_of_time(by_the_callers_limit: bool) -> Problem {

@@ -41,6 +41,14 @@ pub(crate) fn cost(report: &mut Report) {
             .collect();
         report.note("The other peers", "", &others.join(", "));
     }
+    let composed = costs(&[&all[0].server, &crate::floor::start()], "/four");
+    report.ratio(
+        "Gateway: CPU for four parts composed",
+        composed[0],
+        ("5 x floor =", 5.0 * composed[1]),
+        "µs",
+        Goal::AtMost(1.5),
+    );
     drop(all);
 
     let caching = Job { cache: true, ..job.clone() };

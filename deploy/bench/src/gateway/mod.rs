@@ -12,9 +12,10 @@ pub(crate) use memory::memory;
 use crate::rig::nginx::Nginx;
 use crate::rig::{LOAD_CORE, pinned};
 
-/// Answers `/large` with 100 KB, `/huge` with 1 GiB, and all else with 100 bytes that may be cached.
+/// Answers `/large` with 100 KB, `/huge` with 1 GiB, and all else with 100 bytes of JSON that may be
+/// cached.
 fn origin() -> Nginx {
-    let small = format!("add_header Cache-Control max-age=3600; return 200 '{}';", "x".repeat(100));
+    let small = format!("add_header Cache-Control max-age=3600; return 200 '{}';", "1".repeat(100));
     let origin = Nginx::start(
         pinned(LOAD_CORE, "nginx"),
         &format!("location / {{ {small} }} location ~ ^/(large|huge)$ {{ root .; sendfile on; }}"),

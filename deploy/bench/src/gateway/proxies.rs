@@ -79,10 +79,13 @@ fn breakwater(job: &Job, port: u16) -> (Command, String) {
     let routes: String = (0..job.extra_routes)
         .map(|number| format!("{{path: '/service-{number}/{{id}}/*', upstream: origin}}, "))
         .collect();
+    let parts = ["a", "b", "c", "d"]
+        .map(|name| format!("{name}: {{upstream: origin, path: /{name}}}"))
+        .join(", ");
     let settings = format!(
         "{{listen: '127.0.0.1:{port}', admin: '127.0.0.1:0', workers: 1,
           upstreams: {{origin: {{servers: [{servers}], {}}}}},
-          routes: [{routes} {{path: /*, upstream: origin, cache: {}}}]}}",
+          routes: [{routes} {{path: /four, compose: {{{parts}}}}}, {{path: /*, upstream: origin, cache: {}}}]}}",
         guards.unwrap_or_default(),
         job.cache
     );

@@ -109,6 +109,12 @@ fn endpoints() -> Vec<Endpoint> {
         row("fund-transfer", "deposit", None, || cash("deposit")),
         row("fund-transfer", "withdraw", None, || cash("withdraw")),
         row("fund-transfer", "/actuator/health", None, || get("/actuator/health")),
+        row("fund-transfer", "/actuator/circuitbreakers", None, || {
+            get("/actuator/circuitbreakers")
+        }),
+        row("fund-transfer", "/actuator/circuitbreakerevents", None, || {
+            get("/actuator/circuitbreakerevents")
+        }),
         row("gateway", "/overview", Some(4), || get(format!("/overview/{}", account()))),
     ]
 }

@@ -57,8 +57,8 @@ impl Frame {
         let (head, payload) = request.parts_mut();
         let unread = UnreadBodyGuard::hold(head.headers(), payload);
         let request_id = context.request_id().clone();
-        let Some(answer) = context.serve(async { in_a_burst(next.call(request)).await }).await
-        else {
+        let served = in_a_burst(context.serve(async { next.call(request).await }));
+        let Some(answer) = served.await else {
             record.status = Some(StatusCode::GATEWAY_TIMEOUT);
             let problem = out_of_time(record.started.elapsed() < self.deadline.mul_f32(0.9));
             let mut response = problem.error_response();

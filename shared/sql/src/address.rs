@@ -15,14 +15,20 @@ pub struct Address(pub(crate) Target);
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    Sqlite(PathBuf),
+    Sqlite(SqliteFile),
     Postgres(Box<PgConnectOptions>),
+}
+
+#[derive(Clone)]
+pub(crate) struct SqliteFile {
+    pub(crate) path: PathBuf,
+    pub(crate) read_only: bool,
 }
 
 impl Address {
     /// A SQLite file.
     pub fn sqlite(file: impl AsRef<Path>) -> Self {
-        Self(Target::Sqlite(file.as_ref().into()))
+        Self(Target::Sqlite(SqliteFile { path: file.as_ref().into(), read_only: false }))
     }
 
     /// A PostgreSQL database.
@@ -56,12 +62,17 @@ impl FromStr for Address {
     }
 }
 
-fn sqlite_file(url: &str) -> Option<PathBuf> {
+fn sqlite_file(url: &str) -> Option<SqliteFile> {
     let (file, options) = url.split_once('?').unwrap_or((url, ""));
+    let read_only = match options {
+        "" | "mode=rw" | "mode=rwc" => false,
+        "mode=ro" => true,
+        _ => return None,
+    };
     // Otherwise each connection would get a private, temporary database of its own.
-    let durable =
-        !file.is_empty() && !file.contains(":memory:") && !options.contains("mode=memory");
-    Some(percent_decode_str(file).decode_utf8().ok().filter(|_| durable)?.into_owned().into())
+    let durable = !file.is_empty() && !file.contains(":memory:");
+    let path = percent_decode_str(file).decode_utf8().ok().filter(|_| durable)?;
+    Some(SqliteFile { path: path.into_owned().into(), read_only })
 }
 
 impl<'de> serde::Deserialize<'de> for Address {
@@ -73,7 +84,7 @@ impl<'de> serde::Deserialize<'de> for Address {
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Target::Sqlite(file) => write!(out, "sqlite://{}", file.display()),
+            Target::Sqlite(file) => write!(out, "sqlite://{}", file.path.display()),
             Target::Postgres(options) => {
                 let database = options.get_database().unwrap_or_default();
                 write!(out, "postgres://{}:{}/{database}", options.get_host(), options.get_port())

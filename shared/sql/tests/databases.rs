@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use sql::{Address, Argument, Database, Error, Limits, Migration, Schema};
 use testkit::{Postgres, tempdir};
 
@@ -113,14 +113,30 @@ async fn sqlite_gives_the_same_rows_in_place_and_from_another_thread() {
     }
 }
 
-/// The runtime would wait for the statement's thread, so the test would not end.
 #[tokio::test]
-async fn a_sqlite_job_that_runs_out_of_time_is_stopped() {
+async fn a_sqlite_job_that_is_dropped_stops_and_lets_go_of_its_lock() {
     let folder = tempdir().unwrap();
-    let limits = Limits::job(Duration::from_millis(300));
-    let database = Database::new(Address::sqlite(folder.path().join("a.db")), limits);
-    let endless =
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT sum(i) FROM n";
-    let outcome = database.run(async |db| db.execute(endless, &[]).await).await;
-    assert!(matches!(outcome, Err(Error::TimedOut(_))), "{outcome:?}");
+    let address = Address::sqlite(folder.path().join("a.db"));
+    let job =
+        Database::new(address.clone(), Limits::job(Duration::from_secs(60))).with_schema(&FIRST);
+    job.ping().await.unwrap();
+    // Long enough to outlast the other writer's wait for the lock, and no more.
+    let long = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n LIMIT 300000000) \
+                INSERT INTO notes SELECT 'job', sum(i) FROM n";
+    let dropped = job.run(async |db| {
+        db.begin_exclusive(0).await?;
+        Ok(db.execute(long, &[]).now_or_never().is_none())
+    });
+    assert!(dropped.await.unwrap());
+    insert(&open(&address, &FIRST), &[("other", 1)]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_read_only_address_writes_nothing() {
+    let folder = tempdir().unwrap();
+    let url = format!("sqlite://{}/a.db", folder.path().display());
+    open(&url.parse().unwrap(), &FIRST).ping().await.unwrap();
+    let reader = Database::new(format!("{url}?mode=ro").parse().unwrap(), Limits::SERVICE);
+    reader.ping().await.unwrap();
+    assert!(insert(&reader, &[("a", 1)]).await.unwrap_err().to_string().contains("readonly"));
 }

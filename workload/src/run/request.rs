@@ -5,14 +5,15 @@ use actix_http::Method;
 use super::RequestBuilder;
 use crate::{Column, Request, Row, Value, http::RequestTemplate, template::Place};
 
-/// A request as the settings describe it. `{column}` is filled in throughout.
+/// A request as the settings describe it. `{column}` is filled in in the endpoint, the headers and
+/// the body.
 #[derive(Clone, Debug, Default)]
 pub struct RequestShape {
     /// POST, PUT and PATCH send the columns as a JSON body; the others, as a query.
     pub method: Method,
     /// The path, perhaps with a query.
     pub endpoint: String,
-    /// Added to the query.
+    /// Added to the query as they are.
     pub extra_params: Vec<(String, String)>,
     /// Sent with every request.
     pub headers: Vec<(String, String)>,
@@ -47,29 +48,13 @@ fn hollow_segments(target: &str) -> usize {
     path.split('/').filter(|segment| matches!(*segment, "" | "." | "..")).count()
 }
 
-/// Braces around anything but a column's name are text here.
-fn escape_but_holes(text: &str, columns: &[Column]) -> String {
-    let mut pieces = text.split('{');
-    let start = client::escape(pieces.next().unwrap_or_default()).to_string();
-    pieces.fold(start, |done, piece| {
-        match piece.split_once('}').filter(|(name, _)| Column::find(columns, name).is_some()) {
-            Some((name, rest)) => format!("{done}{{{name}}}{}", client::escape(rest)),
-            None => format!("{done}%7B{}", client::escape(piece)),
-        }
-    })
-}
-
 impl RequestBuilder for Templated {
     fn prepare(&mut self, columns: &[Column]) -> Result<(), String> {
         let RequestShape { method, endpoint, extra_params, headers, body } = &self.shape;
         let mut target = format!("/{}", endpoint.trim_start_matches('/'));
         for (name, value) in extra_params {
             let separator = if target.contains('?') { '&' } else { '?' };
-            target += &format!(
-                "{separator}{}={}",
-                client::escape(name),
-                escape_but_holes(value, columns)
-            );
+            target += &format!("{separator}{}={}", client::escape(name), client::escape(value));
         }
         if body.is_some() && !self.has_body() {
             log::warn!("the body file is not sent, as {method} has no body");

@@ -34,15 +34,18 @@ impl<'a> Cell<'a> {
     /// stay text, and sort above every number.
     pub(super) fn from_sqlite(value: &'a Value) -> Self {
         let Value::Json(json) = value else { return value.into() };
-        let fraction = json.parse().ok().filter(|number: &f64| number.is_finite());
-        fraction.map_or_else(|| value.into(), Self::Real)
+        json.parse().map_or_else(|_| value.into(), Self::Real)
     }
 
     /// An input, as a column of this type takes it. `read_from` is given if it came from that
     /// very column, where text from JSON is a JSON string and not a document.
     pub(super) fn input(value: &'a Value, type_name: &str, read_from: Option<Flavor>) -> Self {
         match (value, type_name) {
-            _ if read_from == Some(Flavor::Sqlite) => Self::from_sqlite(value),
+            _ if read_from == Some(Flavor::Sqlite) => match Self::from_sqlite(value) {
+                // Rows travel as JSON, where it would become null.
+                Self::Real(number) if number.is_infinite() => value.into(),
+                cell => cell,
+            },
             (Value::Json(json), "JSON" | "JSONB" | "TEXT") => Self::Text(json.into()),
             (Value::Json(json), _) if type_name.ends_with("[]") => {
                 Self::Text(postgres_array(json).into())

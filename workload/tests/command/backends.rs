@@ -221,14 +221,6 @@ fn keys_that_only_the_database_counts_as_equal_are_never_skipped() {
 }
 
 #[test]
-fn extra_params_are_filled_in_where_they_name_a_column() {
-    let (db, api) = (Db::sqlite().with_items(1), Upstream::start(echo));
-    let params = [("API_EXTRA_PARAMS", "{q: 'a&{name}{other}'}")];
-    Job::new(&db, &api, &db).with(&params).succeeds();
-    assert_eq!(api.seen()[0].target, "/?q=a%26n1%7Bother%7D&id=1&name=n1");
-}
-
-#[test]
 fn another_key_column_is_another_run() {
     let (db, api) = (Db::sqlite(), Upstream::start(echo));
     db.sql("CREATE TABLE items AS SELECT 1 AS id, 1 AS code");

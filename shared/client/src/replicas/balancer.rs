@@ -70,6 +70,8 @@ pub(crate) struct Lease<'a> {
     began: f64,
     /// Whether its time has yet to count in the replica's latency.
     timed: bool,
+    /// Whether it is what put the replica in `tried`.
+    first_try: bool,
 }
 
 struct Permits<'a> {
@@ -143,12 +145,17 @@ impl<'a> Balancer<'a> {
         Ok(Permits { transport, scoped })
     }
 
-    fn lease(&self, replica: &'a Replica, began: f64) -> Result<Lease<'a>, Rejected> {
+    fn lease(
+        &self,
+        replica: &'a Replica,
+        began: f64,
+        first_try: bool,
+    ) -> Result<Lease<'a>, Rejected> {
         // A slow caller who held the probe would keep everyone else out.
         let permits = Some(self.permits(replica)?)
             .filter(|permits| !(self.paced_by_caller && permits.hold_a_probe()));
         replica.load.begin();
-        Ok(Lease { replica, permits, began, timed: !self.paced_by_caller })
+        Ok(Lease { replica, permits, began, timed: !self.paced_by_caller, first_try })
     }
 }
 
@@ -163,12 +170,13 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
                 [_] => (0, false),
                 _ => self.choose(now).ok_or(Rejected::NoTarget)?,
             };
-            if self.replicas.len() > 1 && !self.tried.contains(&index) {
+            let first_try = self.replicas.len() > 1 && !self.tried.contains(&index);
+            if first_try {
                 self.tried.push(index);
             }
             let replica = &self.replicas[index];
             let connect_timeout = if has_spare { QUICK_CONNECT } else { CONNECT_TIMEOUT };
-            match self.lease(replica, now) {
+            match self.lease(replica, now, first_try) {
                 Ok(lease) => return Ok((Choice { replica, has_spare, connect_timeout }, lease)),
                 // Another thread took its last probe.
                 Err(_) if Targets::<E>::has_untried(self) => {}
@@ -210,7 +218,7 @@ impl<'a, E: Harmful> Targets<E> for Balancer<'a> {
 
     fn put_back(&mut self, mut lease: Lease<'a>) {
         lease.timed = false;
-        self.tried.retain(|index| !std::ptr::eq(&*self.replicas[*index], lease.replica));
+        self.tried.pop_if(|_| lease.first_try);
     }
 
     fn has_untried(&self) -> bool {

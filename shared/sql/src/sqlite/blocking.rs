@@ -1,7 +1,5 @@
 //! The calls to SQLite, which block the thread that makes them.
 
-use std::path::Path;
-
 use rusqlite::{
     Batch, Connection, OpenFlags, Statement,
     config::DbConfig,
@@ -9,28 +7,34 @@ use rusqlite::{
     types::{ToSqlOutput, ValueRef},
 };
 
-use crate::{Argument, Error, Limits};
+use crate::{Argument, Error, Limits, address::SqliteFile};
 
-pub(super) fn open(file: &Path, limits: &Limits) -> Result<Connection, Error> {
-    let mut flags = OpenFlags::default();
-    flags.set(OpenFlags::SQLITE_OPEN_CREATE, limits.create);
-    let connection = Connection::open_with_flags(file, flags)?;
+type Each<'a> = &'a mut dyn FnMut(&rusqlite::Row<'_>) -> Result<(), Error>;
+
+pub(super) fn open(file: &SqliteFile, limits: &Limits) -> Result<Connection, Error> {
+    let access = match (file.read_only, limits.create) {
+        (true, _) => OpenFlags::SQLITE_OPEN_READ_ONLY,
+        (false, false) => OpenFlags::SQLITE_OPEN_READ_WRITE,
+        (false, true) => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+    };
+    let connection =
+        Connection::open_with_flags(&file.path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(limits.lock_wait)?;
     connection.set_prepared_statement_cache_capacity(32);
     // Otherwise a statement with a bound LIMIT is compiled again for each call.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, !limits.scans)?;
     let page = limits.sqlite_page_bytes;
     if limits.create {
-        connection
-            .execute_batch(&format!("PRAGMA page_size = {page}; PRAGMA journal_mode = WAL"))?;
+        script(&connection, &format!("PRAGMA page_size = {page}; PRAGMA journal_mode = WAL"))?;
     }
     // On macOS a plain fsync stops at the drive's cache. A long log pays, since a page that many
     // commits touch is copied back once per checkpoint.
-    connection.execute_batch(&format!(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+    let settings = format!(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
          PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 134217728",
         (64 << 20) / page
-    ))?;
+    );
+    script(&connection, &settings)?;
     Ok(connection)
 }
 
@@ -39,12 +43,27 @@ pub(super) fn for_each(
     connection: &Connection,
     sql: &str,
     arguments: &[Argument<'_>],
-    each: &mut dyn FnMut(&rusqlite::Row<'_>) -> Result<(), Error>,
+    each: Each<'_>,
 ) -> Result<(), Error> {
-    if let Ok(mut statement) = connection.prepare_cached(sql) {
-        return run(&mut statement, arguments, each);
+    match connection.prepare_cached(sql).map_err(Error::from) {
+        Ok(mut statement) => run(&mut statement, arguments, each),
+        Err(error) if error.is_transient() => Err(error),
+        // There are several, or a mistake that this meets again.
+        Err(_) => run_all(connection, sql, arguments, each),
     }
-    // There are several, or a fault that this meets again.
+}
+
+/// Unlike `execute_batch`, it runs each statement to its end, where a commit can still fail.
+pub(super) fn script(connection: &Connection, sql: &str) -> Result<(), Error> {
+    run_all(connection, sql, &[], &mut |_| Ok(()))
+}
+
+fn run_all(
+    connection: &Connection,
+    sql: &str,
+    arguments: &[Argument<'_>],
+    each: Each<'_>,
+) -> Result<(), Error> {
     let mut statements = Batch::new(connection, sql);
     while let Some(mut statement) = statements.next()? {
         run(&mut statement, arguments, each)?;
@@ -55,7 +74,7 @@ pub(super) fn for_each(
 fn run(
     statement: &mut Statement<'_>,
     arguments: &[Argument<'_>],
-    each: &mut dyn FnMut(&rusqlite::Row<'_>) -> Result<(), Error>,
+    each: Each<'_>,
 ) -> Result<(), Error> {
     // To SQLite, `$2` is a name, and its place is where it first appears.
     for place in 1..=statement.parameter_count() {
@@ -79,7 +98,7 @@ fn run(
 
 pub(super) fn describe(connection: &Connection, sql: &str) -> Result<Vec<(String, String)>, Error> {
     // Preparing trusts the schema that was last read, and another connection may have changed it.
-    connection.execute_batch("SELECT 1 FROM sqlite_schema LIMIT 0")?;
+    script(connection, "SELECT 1 FROM sqlite_schema LIMIT 0")?;
     let statement = connection.prepare(sql)?;
     let described = |column: rusqlite::Column<'_>| {
         (column.name().into(), type_name(column.decl_type().unwrap_or_default()).into())

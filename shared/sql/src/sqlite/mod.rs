@@ -2,15 +2,17 @@
 
 mod blocking;
 
-use std::{mem, path::Path};
+use std::{mem, sync::Arc};
 
-use rusqlite::{Connection, InterruptHandle, types::Value};
+use rusqlite::{Connection, types::Value};
 use tokio::{sync::mpsc, task};
 
-use crate::{Argument, Error, Limits, Row, row::Cells};
+use crate::{Argument, Error, Limits, Row, address::SqliteFile, row::Cells};
 
 /// Rows cross between threads in parcels of about this many bytes.
 const PARCEL: usize = 64 << 10;
+/// SQLite asks whether to go on after this many of its instructions.
+const STEPS: i32 = 1000;
 
 pub(crate) struct Sqlite {
     /// None while another thread has it, and after a call that was dropped.
@@ -18,18 +20,9 @@ pub(crate) struct Sqlite {
     pub(crate) in_place: bool,
 }
 
-/// Stops the statement of a caller who has gone. A runtime cannot end before its spare threads do.
-struct StopOnDrop(Option<InterruptHandle>);
-
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        self.0.take().inspect(InterruptHandle::interrupt);
-    }
-}
-
 impl Sqlite {
-    pub(crate) async fn open(file: &Path, limits: Limits) -> Result<Self, Error> {
-        let file = file.to_owned();
+    pub(crate) async fn open(file: &SqliteFile, limits: Limits) -> Result<Self, Error> {
+        let file = file.clone();
         let opened = task::spawn_blocking(move || blocking::open(&file, &limits));
         let connection = opened.await.map_err(|_| lost())??;
         Ok(Self { connection: Some(Box::new(connection)), in_place: false })
@@ -37,7 +30,7 @@ impl Sqlite {
 
     pub(crate) async fn script(&mut self, sql: &str) -> Result<(), Error> {
         let sql = sql.to_owned();
-        self.elsewhere(move |connection| Ok(connection.execute_batch(&sql)?)).await
+        self.elsewhere(move |connection| blocking::script(connection, &sql)).await
     }
 
     pub(crate) async fn describe(&mut self, sql: &str) -> Result<Vec<(String, String)>, Error> {
@@ -71,11 +64,16 @@ impl Sqlite {
         &mut self,
         work: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let connection = self.connection.take().ok_or_else(lost)?;
-        let mut stop = StopOnDrop(Some(connection.get_interrupt_handle()));
+        let mut connection = self.connection.take().ok_or_else(lost)?;
+        // A runtime cannot end before its spare threads do, so a statement stops when its caller
+        // has gone. SQLite would forget an interrupt that came before the statement's first step.
+        let caller = Arc::new(());
+        let watched = Arc::downgrade(&caller);
+        connection.progress_handler(STEPS, Some(move || watched.strong_count() == 0))?;
         let ended = task::spawn_blocking(move || (work(&connection), connection)).await;
-        let (outcome, connection) = ended.map_err(|_| lost())?;
-        (stop.0, self.connection) = (None, Some(connection));
+        let (outcome, mut connection) = ended.map_err(|_| lost())?;
+        connection.progress_handler(0, None::<fn() -> bool>)?;
+        self.connection = Some(connection);
         outcome
     }
 }

@@ -1,11 +1,13 @@
-//! A SQLite connection for async code. Its calls run on the caller's thread or on a spare one.
+//! A SQLite connection for async code. Its calls run on the caller's thread or on its own.
 
 mod blocking;
+mod thread;
 
 use std::{mem, sync::Arc};
 
 use rusqlite::{Connection, types::Value};
-use tokio::{sync::mpsc, task};
+use thread::Thread;
+use tokio::sync::mpsc;
 
 use crate::{Argument, Error, Limits, Row, address::SqliteFile, row::Cells};
 
@@ -15,17 +17,19 @@ const PARCEL: usize = 64 << 10;
 const STEPS: i32 = 1000;
 
 pub(crate) struct Sqlite {
-    /// None while another thread has it, and after a call that was dropped.
+    /// None while its thread has it, and after a call that was dropped.
     connection: Option<Box<Connection>>,
+    thread: Thread,
     pub(crate) in_place: bool,
 }
 
 impl Sqlite {
     pub(crate) async fn open(file: &SqliteFile, limits: Limits) -> Result<Self, Error> {
+        let thread = Thread::start().map_err(|why| Error::Unavailable(why.into()))?;
         let file = file.clone();
-        let opened = task::spawn_blocking(move || blocking::open(&file, &limits));
-        let connection = opened.await.map_err(|_| lost())??;
-        Ok(Self { connection: Some(Box::new(connection)), in_place: false })
+        let connection =
+            thread.run(move || blocking::open(&file, &limits)).await.ok_or_else(lost)??;
+        Ok(Self { connection: Some(Box::new(connection)), thread, in_place: false })
     }
 
     pub(crate) async fn script(&mut self, sql: &str) -> Result<(), Error> {
@@ -65,13 +69,13 @@ impl Sqlite {
         work: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let mut connection = self.connection.take().ok_or_else(lost)?;
-        // A runtime cannot end before its spare threads do, so a statement stops when its caller
-        // has gone. SQLite would forget an interrupt that came before the statement's first step.
+        // A statement stops, and lets go of its locks, when its caller has gone. SQLite would
+        // forget an interrupt that came before the statement's first step.
         let caller = Arc::new(());
         let watched = Arc::downgrade(&caller);
         connection.progress_handler(STEPS, Some(move || watched.strong_count() == 0))?;
-        let ended = task::spawn_blocking(move || (work(&connection), connection)).await;
-        let (outcome, mut connection) = ended.map_err(|_| lost())?;
+        let ended = self.thread.run(move || (work(&connection), connection)).await;
+        let (outcome, mut connection) = ended.ok_or_else(lost)?;
         connection.progress_handler(0, None::<fn() -> bool>)?;
         self.connection = Some(connection);
         outcome

@@ -20,11 +20,11 @@ impl Joke {
         let mut after_first_name = false;
         while let Some(piece) = pieces.next() {
             let word = word_of(piece);
-            let (separator, next) =
-                (&piece[word.len()..], pieces.peek().map_or("", |next| word_of(next)));
+            let separator = &piece[word.len()..];
+            let is_norris = |next: &&str| word_of(next).eq_ignore_ascii_case("norris");
             // In lower case and alone, "chuck" is a verb.
             let first_name = word == "Chuck"
-                || word.eq_ignore_ascii_case("chuck") && next.eq_ignore_ascii_case("norris");
+                || word.eq_ignore_ascii_case("chuck") && pieces.peek().is_some_and(is_norris);
             let last_name =
                 word == "Norris" || after_first_name && word.eq_ignore_ascii_case("norris");
             told.push_str(match (first_name, last_name) {

@@ -33,10 +33,11 @@ impl Finder {
         target: i64,
     ) -> Result<Reply, client::Error> {
         // `data` comes first, as callers write it, so that an error's column is theirs too.
-        let ending = format!(r#""target":{target}}}"#);
+        let mut digits = itoa::Buffer::new();
+        let target = digits.format(target).as_bytes();
         let body = match data {
-            Some(data) => [br#"{"data":"#, data, b",", ending.as_bytes()].concat(),
-            None => [b"{", ending.as_bytes()].concat(),
+            Some(data) => [br#"{"data":"#, data, br#","target":"#, target, b"}"].concat(),
+            None => [br#"{"target":"#, target, b"}"].concat(),
         };
         let call = self.0.post("/target").body("application/json", body).idempotent();
         call.send(Reply::success).await.or_else(|error| match error.reply() {

@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use actix_web::body::MessageBody;
 use actix_web::http::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data};
@@ -85,9 +86,9 @@ fn read_search(body: &[u8]) -> Result<(Option<Range<usize>>, Option<i64>), Probl
 }
 
 fn relay(reply: Reply) -> HttpResponse {
-    let mut response = HttpResponse::build(reply.status);
+    let mut response = HttpResponse::with_body(reply.status, reply.body.boxed());
     if let Some(content_type) = reply.headers.get(CONTENT_TYPE) {
-        response.insert_header((CONTENT_TYPE, content_type));
+        response.headers_mut().insert(CONTENT_TYPE, content_type.clone());
     }
-    response.body(reply.body)
+    response
 }

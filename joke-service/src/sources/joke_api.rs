@@ -1,6 +1,9 @@
+use std::borrow::Cow;
+
 use client::{BaseUrl, Fault, Reply, Upstream};
 use resilience::{CircuitBreaker, InvalidSetting};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Source, SourceError};
 use crate::joke::Joke;
@@ -37,28 +40,29 @@ impl Source for JokeApi {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct Answer<'a> {
     r#type: Option<String>,
-    value: Content,
+    #[serde(borrow)]
+    value: &'a RawValue,
 }
 
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Content {
-    Wrapped { joke: String },
-    Text(String),
+struct Wrapped<'a> {
+    #[serde(borrow)]
+    joke: Cow<'a, str>,
 }
 
 fn read_joke(reply: Reply) -> Result<Joke, Fault> {
-    let Answer { r#type, value } = reply.json()?;
-    let text = match (r#type.as_deref(), value) {
-        (Some("success"), Content::Wrapped { joke }) => {
-            html_escape::decode_html_entities(&joke).into_owned()
-        }
-        (None, Content::Text(joke)) => joke,
+    let body = reply.success()?.body;
+    let Answer { r#type, value } = serde_json::from_slice(&body).map_err(Fault::unusable)?;
+    let text = match r#type.as_deref() {
+        Some("success") => serde_json::from_str(value.get())
+            .map(|Wrapped { joke }| html_escape::decode_html_entities(&joke).into_owned()),
+        None => serde_json::from_str(value.get()),
         // An error comes as a 200 with another type, and its text is no joke.
-        _ => return Err(Fault::unusable("an error in place of a joke")),
+        Some(_) => return Err(Fault::unusable("an error in place of a joke")),
     };
+    let text = text.map_err(Fault::unusable)?;
     let plausible = !text.trim().is_empty() && text.len() <= LONGEST_JOKE;
     plausible
         .then_some(Joke(text))

@@ -76,8 +76,11 @@ impl BaseUrl {
     /// this URL's query and then `query`. An empty `path` means the URL as it is.
     pub fn target(&self, path: &str, query: &str) -> String {
         let own = if path.is_empty() { self.0.path() } else { self.0.path().trim_end_matches('/') };
-        let mut target = [own, path].concat();
-        let queries = [self.0.query().unwrap_or_default(), query].into_iter();
+        let queries = [self.0.query().unwrap_or_default(), query];
+        let mut target =
+            String::with_capacity(own.len() + path.len() + queries[0].len() + query.len() + 2);
+        target.extend([own, path]);
+        let queries = queries.into_iter();
         for (query, separator) in queries.filter(|query| !query.is_empty()).zip(['?', '&']) {
             target.push(separator);
             target.push_str(query);
@@ -96,6 +99,16 @@ pub fn escape_bytes(value: &[u8]) -> percent_encoding::PercentEncode<'_> {
     const RESERVED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     percent_encoding::percent_encode(value, RESERVED)
+}
+
+/// Escapes whatever is written to it, as [`escape`] does.
+pub(crate) struct Escaping<'a>(pub(crate) &'a mut String);
+
+impl fmt::Write for Escaping<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend(escape_bytes(text.as_bytes()));
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix_http::body::{self, EitherBody};
 use actix_http::error::ParseError;
 use actix_http::header::{self, HeaderMap, HeaderValue};
-use actix_http::{Method, Payload, RequestHead, ResponseHead, Uri};
+use actix_http::{Method, Payload, RequestHead, RequestHeadType, ResponseHead, Uri};
 use actix_service::{Service, fn_service};
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
@@ -39,7 +39,9 @@ type Sending = LocalBoxFuture<'static, Result<(ResponseHead, Payload), SendReque
 /// An awc connector that holds one connection. A shared one would mix replicas, queue without
 /// bound, and use its connections in turn, so that those of a burst never went idle.
 struct Line {
-    send: Box<dyn Fn(RequestHead, Body) -> Sending>,
+    send: Box<dyn Fn(Rc<RequestHead>, Body) -> Sending>,
+    /// Kept for its header map, which is dear to make.
+    head: Rc<RequestHead>,
     /// The time allowed for connecting. It is taken by an exchange that connects, which awc
     /// does not otherwise tell.
     patience: Rc<Cell<Option<Duration>>>,
@@ -63,7 +65,7 @@ async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
     join_burst().await;
     let mut pooled = Line::unpark(replica);
     let (line, mut head, payload) = loop {
-        let line = pooled.take().unwrap_or_else(|| Line::to(replica.endpoint()));
+        let mut line = pooled.take().unwrap_or_else(|| Line::to(replica.endpoint()));
         match line.send(&request).await.map_err(fault) {
             Ok((head, payload)) => break (line, head, payload),
             // The server closed an idle connection just as it was reused.
@@ -110,17 +112,24 @@ impl Line {
             // The connector keeps time itself, for each of a replica's two addresses.
             .timeout(CONNECT_TIMEOUT * 2)
             .finish();
-        let uri: Uri = endpoint.url().url().as_str().parse().expect("a base URL is a URI");
+        // awc hashes the name twice in each exchange, and needs it only for TLS.
+        let uri = match endpoint.url().url() {
+            url if url.scheme() == "https" => url.as_str().parse().expect("a base URL is a URI"),
+            _ => Uri::from_static("http://a"),
+        };
         let send = move |head, body| -> Sending {
             let connecting = connector.call(awc::Connect { uri: uri.clone(), addr: None });
-            Box::pin(async move { connecting.await?.send_request(head, body).await })
+            Box::pin(async move {
+                connecting.await?.send_request(RequestHeadType::Rc(head, None), body).await
+            })
         };
-        Self { send: Box::new(send), patience }
+        Self { send: Box::new(send), head: Rc::default(), patience }
     }
 
-    fn send(&self, request: &Request<'_>) -> Sending {
+    fn send(&mut self, request: &Request<'_>) -> Sending {
         self.patience.set(Some(request.choice.connect_timeout));
-        let mut head = RequestHead::default();
+        let head = Rc::make_mut(&mut self.head);
+        head.headers.clear();
         (head.method, head.uri) = (request.method.clone(), request.target.clone());
         head.headers.insert(header::HOST, request.choice.replica.endpoint().host().clone());
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -129,7 +138,7 @@ impl Line {
             Some(body) => Body::Left { body: body.clone() },
             None => Body::Right { body: body::None::new() },
         };
-        (self.send)(head, body)
+        (self.send)(self.head.clone(), body)
     }
 }
 

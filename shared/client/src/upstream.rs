@@ -7,9 +7,10 @@ use bytes::Bytes;
 use resilience::{Attempt, Deadline, Policy};
 use serde::Serialize;
 
+use crate::base_url::Escaping;
 use crate::replicas::Choice;
 use crate::transport::{Request, exchange};
-use crate::{BaseUrl, Context, Error, Fault, ReplicaSettings, Replicas, Reply, Trust, escape};
+use crate::{BaseUrl, Context, Error, Fault, ReplicaSettings, Replicas, Reply, Trust};
 
 const LARGEST_REPLY: usize = 2 << 20;
 const USER_AGENT: HeaderValue =
@@ -61,8 +62,8 @@ impl Upstream {
         self.request(Method::POST, path)
     }
 
-    /// Starts a call. `path` goes under the base URL's own, and values in it need [`escape`];
-    /// an empty one means the base URL as it is.
+    /// Starts a call. `path` goes under the base URL's own, and values in it need
+    /// [`escape`](crate::escape); an empty one means the base URL as it is.
     pub fn request<'a>(&'a self, method: Method, path: &'a str) -> Call<'a> {
         Call {
             upstream: self,
@@ -93,8 +94,10 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// Adds a query parameter, escaped.
     pub fn query(mut self, name: &str, value: impl Display) -> Self {
-        let separator = if self.query.is_empty() { "" } else { "&" };
-        let _ = write!(self.query, "{separator}{}={}", escape(name), escape(&value.to_string()));
+        self.query.push_str(if self.query.is_empty() { "" } else { "&" });
+        let _ = Escaping(&mut self.query).write_str(name);
+        self.query.push('=');
+        let _ = write!(Escaping(&mut self.query), "{value}");
         self
     }
 

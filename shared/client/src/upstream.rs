@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use actix_http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use actix_http::{Method, Uri};
+use awc::http::uri::PathAndQuery;
 use bytes::Bytes;
 use resilience::{Attempt, Deadline, Policy};
 use serde::Serialize;
@@ -170,7 +171,7 @@ impl Call<'_> {
                 headers.insert(HeaderName::from_static(name), value);
             });
         };
-        let target = Uri::try_from(base.target(self.path, &self.query));
+        let target = PathAndQuery::try_from(base.target(self.path, &self.query)).map(Uri::from);
         let request = Request {
             method: &self.method,
             target: target.map_err(|error| Fault::BadRequest(error.to_string()))?,

@@ -17,7 +17,7 @@ pub use http::{Http, Reply, Request, exchange};
 pub use nix::sys::signal::Signal;
 pub use ports::{ClosedPort, free_port};
 pub use postgres::Postgres;
-pub use process::Process;
+pub use process::{Process, clean_command};
 pub use redis::Redis;
 pub use stack::Stack;
 pub use tempfile::{TempDir, tempdir};

@@ -7,6 +7,13 @@ use tempfile::NamedTempFile;
 
 use crate::{wait_for, wait_until};
 
+/// A command that inherits no variable, but for the one that tells it where to write coverage.
+pub fn clean_command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "LLVM_PROFILE_FILE"));
+    command
+}
+
 /// A child process that is killed when dropped. Its output is shown if the test fails.
 pub struct Process {
     child: Child,

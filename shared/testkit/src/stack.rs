@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
 
-use crate::{Http, Process, TempDir, free_port, tempdir};
+use crate::{Http, Process, TempDir, clean_command, free_port, tempdir};
 
 /// Every port that the launcher uses, before its offset.
 const PORTS: [u16; 12] = [4040, 5001, 5051, 5052, 5056, 8080, 8081, 8082, 8083, 8090, 8099, 9090];
@@ -31,9 +31,9 @@ impl Stack {
         static STARTING: Mutex<()> = Mutex::new(());
         let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         let offset = Self::free_offset();
-        let mut command = Command::new(program.as_ref());
+        let mut command = clean_command(program.as_ref());
         command.args(["--port-offset", &offset.to_string()]).current_dir(folder.path());
-        let mut launcher = Process::spawn(command.env_clear().envs(variables.iter().copied()));
+        let mut launcher = Process::spawn(command.envs(variables.iter().copied()));
         launcher
             .wait_until("the stack is up", |launcher| launcher.output().contains("Ctrl-C stops"));
         Self { launcher, folder, offset, program: program.as_ref().into() }

@@ -93,9 +93,7 @@ impl Db {
 }
 
 pub(crate) fn workload() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_workload"));
-    command.env_clear();
-    command
+    testkit::clean_command(env!("CARGO_BIN_EXE_workload"))
 }
 
 /// `workload run` from `items` to `results`, with quick retries.

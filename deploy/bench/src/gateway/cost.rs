@@ -41,7 +41,10 @@ pub(crate) fn cost(report: &mut Report) {
             .collect();
         report.note("The other peers", "", &others.join(", "));
     }
-    let composed = costs(&[&all[0].server, &crate::floor::start()], "/four");
+    drop(all);
+
+    let composing = Kind::Breakwater.start(&Job { composes: true, ..job.clone() });
+    let composed = costs(&[&composing.server, &crate::floor::start()], "/four");
     report.ratio(
         "Gateway: CPU for four parts composed",
         composed[0],
@@ -49,7 +52,7 @@ pub(crate) fn cost(report: &mut Report) {
         "µs",
         Goal::AtMost(1.5),
     );
-    drop(all);
+    drop(composing);
 
     let caching = Job { cache: true, ..job.clone() };
     let [ours, nginx] = [Kind::Breakwater, Kind::Nginx].map(|kind| kind.start(&caching));

@@ -26,11 +26,13 @@ pub(super) struct Job {
     pub(super) cache: bool,
     /// Further routes, each `/service-N/{id}/*`. Only ours.
     pub(super) extra_routes: usize,
+    /// Adds `/four`, which is composed of four calls. Only ours.
+    pub(super) composes: bool,
 }
 
 impl Job {
     pub(super) fn forward_to(port: u16) -> Self {
-        Self { replicas: vec![port], guarded: None, cache: false, extra_routes: 0 }
+        Self { replicas: vec![port], guarded: None, cache: false, extra_routes: 0, composes: false }
     }
 
     fn each_replica(&self, line: impl Fn(u16) -> String) -> String {
@@ -82,10 +84,12 @@ fn breakwater(job: &Job, port: u16) -> (Command, String) {
     let parts = ["a", "b", "c", "d"]
         .map(|name| format!("{name}: {{upstream: origin, path: /{name}}}"))
         .join(", ");
+    let four = job.composes.then(|| format!("{{path: /four, compose: {{{parts}}}}}, "));
+    let routes = routes + &four.unwrap_or_default();
     let settings = format!(
         "{{listen: '127.0.0.1:{port}', admin: '127.0.0.1:0', workers: 1,
           upstreams: {{origin: {{servers: [{servers}], {}}}}},
-          routes: [{routes} {{path: /four, compose: {{{parts}}}}}, {{path: /*, upstream: origin, cache: {}}}]}}",
+          routes: [{routes} {{path: /*, upstream: origin, cache: {}}}]}}",
         guards.unwrap_or_default(),
         job.cache
     );

@@ -1,5 +1,5 @@
 use actix_web::{
-    HttpResponse, ResponseError,
+    HttpResponse,
     http::StatusCode,
     web::{self, Data, Path},
 };
@@ -43,10 +43,7 @@ async fn create(
 ) -> Result<HttpResponse, Problem> {
     let account = Account::try_from(application).map_err(Problem::refused)?;
     let Account { account_number: number, currency, .. } = &account;
-    let retry = |problem: Problem| match problem.status_code().is_server_error() {
-        true => problem.advising("send the same request again"),
-        false => problem,
-    };
+    let retry = |problem: Problem| problem.advising_on_failure("send the same request again");
     if currency.circulates() {
         store.insert_if_new(account.clone()).await.map_err(|error| retry(error.into()))?;
     }

@@ -96,8 +96,9 @@ impl Statements {
         Ok(balances?.into_iter().collect())
     }
 
-    /// Stores a settlement, on PostgreSQL in one round trip, and gives the new head. It is refused whole unless
-    /// the head is still `head` and every id is new. With `alone`, it is its own transaction.
+    /// Stores a settlement, on PostgreSQL in one round trip, and gives the new head. It is
+    /// refused whole unless the head is still `head` and every id is new. With `alone`, it is its
+    /// own transaction.
     pub(super) async fn write(
         &self,
         connection: &mut Connection,

@@ -138,9 +138,8 @@ async fn execute(instruction: Instruction, teller: &Teller) -> Result<HttpRespon
         let detail = "the time ran out, and the request may or may not be stored";
         Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, detail).blaming(Blame::Upstream))
     });
-    let Receipt { record, replayed } = outcome.map_err(|problem| {
-        if problem.status_code().is_server_error() { problem.advising(ADVICE) } else { problem }
-    })?;
+    let Receipt { record, replayed } =
+        outcome.map_err(|problem| problem.advising_on_failure(ADVICE))?;
     let mut response = match &record.posting.instruction.payer {
         Some(payer) if record.refused => {
             let detail = format!(

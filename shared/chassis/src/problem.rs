@@ -86,6 +86,12 @@ impl Problem {
     pub fn advising(self, advice: &str) -> Self {
         Self { detail: format!("{}; {advice}", self.detail), ..self }
     }
+
+    /// Says how to try again after a 5xx. A refusal is final, and stays as it is.
+    #[must_use]
+    pub fn advising_on_failure(self, advice: &str) -> Self {
+        if self.status.is_server_error() { self.advising(advice) } else { self }
+    }
 }
 
 /// Cuts text that may quote a caller's input down to a size fit for an error.

@@ -1,7 +1,8 @@
 //! Passes a request on to one of an upstream's replicas, streaming both bodies.
 //!
 //! It uses [`wire`](crate::wire) connections in place of awc, whose task and header maps for each
-//! request cost more than a proxy can afford. Balancing and failure rules are those of every other call.
+//! request cost more than a proxy can afford. Balancing and failure rules are those of every
+//! other call.
 
 mod batch;
 mod download;

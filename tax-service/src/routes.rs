@@ -113,7 +113,7 @@ async fn answer(question: Question, calculator: &Calculator) -> Result<HttpRespo
         calculator.brackets.table(year).await.inspect_err(|_| calculator.errors.increment())?;
     let table = table.ok_or_else(|| {
         let year = year.map(|year| year.to_string()).unwrap_or_default();
-        Problem::refused(format!("the tax API has no brackets for {year}"))
+        Problem::refused(format!("the tax API has no brackets for {year}")).code("unknown_year")
     })?;
     calculator.calculations.increment();
     Ok(chassis::json(&table.assess(salary, year)))

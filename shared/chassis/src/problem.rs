@@ -15,6 +15,7 @@ const LONGEST_DETAIL: usize = 500;
 #[error("{detail}")]
 pub struct Problem {
     status: StatusCode,
+    code: &'static str,
     detail: String,
     retry_after: Option<Duration>,
     blame: Option<Blame>,
@@ -27,6 +28,9 @@ pub(crate) struct ProblemBody<'a> {
     r#type: &'a str,
     title: &'a str,
     status: u16,
+    /// A stable name for the kind of error, for programs to branch on.
+    #[schema(example = "insufficient_funds")]
+    code: &'a str,
     /// Names the cause.
     detail: &'a str,
 }
@@ -34,7 +38,8 @@ pub(crate) struct ProblemBody<'a> {
 impl Problem {
     /// `detail` names the cause, and holds no internal address, SQL or secret.
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: shortened(detail.to_string()), retry_after: None, blame: None }
+        let (code, detail) = (default_code(status), shortened(detail.to_string()));
+        Self { status, code, detail, retry_after: None, blame: None }
     }
 
     /// 400: the request is malformed.
@@ -60,6 +65,7 @@ impl Problem {
     /// 503: this service is shedding load.
     pub fn overloaded(detail: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+            .code("overloaded")
             .blaming(Blame::Overload)
             .retry_after(Duration::from_secs(1))
     }
@@ -67,6 +73,14 @@ impl Problem {
     /// 504: the request's deadline has passed.
     pub fn out_of_time() -> Self {
         Self::new(StatusCode::GATEWAY_TIMEOUT, "the time for this request ran out")
+            .code("deadline_exceeded")
+    }
+
+    /// Replaces the code that the status implies with a more specific one, in `snake_case`.
+    /// Clients branch on it, so a released code never changes.
+    #[must_use]
+    pub fn code(self, code: &'static str) -> Self {
+        Self { code, ..self }
     }
 
     /// Tells the next hop that this error should not count against this service's breaker.
@@ -94,6 +108,31 @@ impl Problem {
     }
 }
 
+fn default_code(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        400 => "malformed_request",
+        401 => "unauthorized",
+        403 => "forbidden",
+        404 => "not_found",
+        405 => "method_not_allowed",
+        406 => "not_acceptable",
+        408 => "request_timeout",
+        409 => "conflict",
+        413 => "body_too_large",
+        414 => "uri_too_long",
+        415 => "unsupported_media_type",
+        422 => "refused",
+        429 => "rate_limited",
+        431 => "headers_too_large",
+        501 => "not_implemented",
+        502 => "upstream_failed",
+        503 => "unavailable",
+        504 => "upstream_timeout",
+        ..500 => "client_error",
+        _ => "internal_error",
+    }
+}
+
 /// Cuts text that may quote a caller's input down to a size fit for an error.
 pub fn shortened(mut text: String) -> String {
     if text.len() > LONGEST_DETAIL {
@@ -113,7 +152,27 @@ impl From<client::Error> for Problem {
 
 impl From<&client::Error> for Problem {
     fn from(error: &client::Error) -> Self {
-        Self::new(error.status(), error).blaming(error.blame()).retry_after(error.retry_after())
+        let code = match error.blame() {
+            Blame::Overload => "overloaded",
+            Blame::Caller => "deadline_exceeded",
+            Blame::Upstream => default_code(error.status()),
+        };
+        let problem = Self::new(error.status(), error).code(code);
+        problem.blaming(error.blame()).retry_after(error.retry_after())
+    }
+}
+
+/// The problem document.
+impl Serialize for Problem {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let body = ProblemBody {
+            r#type: "about:blank",
+            title: self.status.canonical_reason().unwrap_or("Error"),
+            status: self.status.as_u16(),
+            code: self.code,
+            detail: &self.detail,
+        };
+        body.serialize(serializer)
     }
 }
 
@@ -123,12 +182,6 @@ impl ResponseError for Problem {
     }
 
     fn error_response(&self) -> HttpResponse {
-        let body = ProblemBody {
-            r#type: "about:blank",
-            title: self.status.canonical_reason().unwrap_or("Error"),
-            status: self.status.as_u16(),
-            detail: &self.detail,
-        };
         let mut response = HttpResponse::build(self.status);
         response.insert_header((header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE)));
         if let Some(wait) = self.retry_after {
@@ -138,6 +191,6 @@ impl ResponseError for Problem {
         if let Some(blame) = self.blame {
             response.insert_header(blame.header());
         }
-        response.json(body)
+        response.json(self)
     }
 }

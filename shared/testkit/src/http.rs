@@ -142,6 +142,14 @@ impl Reply {
         assert_eq!(self.header("content-type"), Some("application/problem+json"));
         let named = self.json()["detail"].as_str().is_some_and(|detail| detail.contains(cause));
         assert!(named, "the detail should name {cause:?}: {self:?}");
+        assert!(self.json()["code"].is_string(), "every problem has a code: {self:?}");
+    }
+
+    /// Asserts an RFC 9457 problem with this status and code.
+    #[track_caller]
+    pub fn assert_code(&self, status: u16, code: &str) {
+        self.assert_problem(status, "");
+        assert_eq!(self.json()["code"], code, "{self:?}");
     }
 }
 

@@ -72,6 +72,7 @@ fn a_year_that_the_api_lacks_is_refused_remembered_and_a_success_for_the_breaker
     for _ in 0..6 {
         tax.http.get("/income-salary?salary=1&year=1999").assert_problem(422, "1999");
     }
+    tax.http.get("/income-salary?salary=1&year=1999").assert_code(422, "unknown_year");
     assert_eq!(tax.api.calls(), 1);
     let successes =
         tax.http.metric("taxapp_circuit_breaker_requests_total", &[r#"success="true""#]);

@@ -35,7 +35,7 @@ impl Model {
             return (422, false);
         }
         let converts = payer.zip(payee).is_some_and(|(payer, payee)| payer / 2 != payee / 2);
-        let converted = ((amount * 10_345) as f64 / 1000.0).round_ties_even() as i64;
+        let converted = amount * 10_345 / 1000;
         payer.inspect(|payer| self.balances[*payer] -= amount);
         payee.inspect(|payee| self.balances[*payee] += if converts { converted } else { amount });
         self.answered.insert(id.into(), (request, 200));

@@ -128,7 +128,7 @@ fn default_code(status: StatusCode) -> &'static str {
         502 => "upstream_failed",
         503 => "unavailable",
         504 => "upstream_timeout",
-        ..500 => "client_error",
+        ..=499 => "client_error",
         _ => "internal_error",
     }
 }

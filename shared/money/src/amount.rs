@@ -1,5 +1,3 @@
-use std::cmp::Ordering;
-
 use rust_decimal::Decimal;
 
 use crate::{Currency, Number, Rate};
@@ -28,7 +26,7 @@ pub enum AmountError {
     /// Over [`MAX_MINOR_UNITS`], before or after conversion.
     #[error("the amount is over the limit of 10^15 minor units of {0}")]
     TooLarge(Currency),
-    /// Worth no more than half a minor unit after conversion.
+    /// Worth less than one minor unit after conversion.
     #[error("the amount converts to zero {0}")]
     ConvertsToZero(Currency),
 }
@@ -44,25 +42,17 @@ impl Money {
         Self::within_limit(amount.0.mantissa().checked_mul(10_i128.pow(spare)), currency)
     }
 
-    /// This payment in another currency, rounded once, half to even.
+    /// This payment in another currency. It is rounded down, so that no conversion gains value.
     pub fn convert(self, rate: Rate, to: Currency) -> Result<Self, AmountError> {
-        // Decimal's multiplication rounds past 28 digits, which would make two roundings.
+        // Decimal's multiplication rounds past 28 digits, and might round up.
         let rate = rate.number().0;
         let scaled = (i128::from(self.minor).checked_mul(rate.mantissa()))
             .and_then(|product| product.checked_mul(10_i128.pow(to.decimals())));
         let divisor = 10_i128.pow(rate.scale() + self.currency.decimals());
-        let rounded = scaled.map(|scaled| {
-            let floor = scaled / divisor;
-            match (scaled % divisor * 2).cmp(&divisor) {
-                Ordering::Less => floor,
-                Ordering::Equal => floor + floor % 2,
-                Ordering::Greater => floor + 1,
-            }
-        });
-        if rounded == Some(0) {
-            return Err(AmountError::ConvertsToZero(to));
+        match scaled.map(|scaled| scaled / divisor) {
+            Some(0) => Err(AmountError::ConvertsToZero(to)),
+            rounded => Self::within_limit(rounded, to),
         }
-        Self::within_limit(rounded, to)
     }
 
     /// The amount in major units, as people write it.
@@ -103,11 +93,11 @@ mod tests {
     }
 
     #[test]
-    fn conversion_rounds_half_to_even() {
+    fn conversion_rounds_down() {
         assert_eq!(convert("100", "INR", "10.345", "USD").unwrap(), "1034.5");
         assert_eq!(convert("1", "INR", "10.345", "USD").unwrap(), "10.34");
-        assert_eq!(convert("3", "INR", "10.345", "USD").unwrap(), "31.04");
-        assert_eq!(convert("1", "USD", "150.5", "JPY").unwrap(), "150");
+        assert_eq!(convert("3", "INR", "10.345", "USD").unwrap(), "31.03");
+        assert_eq!(convert("1", "USD", "150.9", "JPY").unwrap(), "150");
     }
 
     #[test]
@@ -120,6 +110,36 @@ mod tests {
     }
 
     #[test]
+    fn no_cycle_of_conversions_at_one_table_gains() {
+        let mut random = fastrand::Rng::with_seed(13);
+        let currencies = ["JPY", "KRW", "USD", "EUR", "KWD", "BHD"];
+        let mut cycles = 0;
+        for _ in 0..30_000 {
+            let table = currencies.map(|code| {
+                let digits = random.u32(1..=18);
+                let scale = (digits + random.u32(0..6)).saturating_sub(4);
+                let rate = Decimal::new(random.i64(1..10_i64.pow(digits)), scale);
+                (code.parse::<Currency>().unwrap(), Rate::try_from(Number::from(rate)))
+            });
+            let mut path: Vec<_> = (0..random.usize(2..6)).map(|_| random.usize(..6)).collect();
+            path.push(path[0]);
+            let minor = match random.u32(..=16) {
+                16 => MAX_MINOR_UNITS,
+                digits => random.i64(1..=10_i64.pow(digits)),
+            };
+            let start = Money { minor, currency: table[path[0]].0 };
+            let end = path.windows(2).try_fold(start, |money, step| {
+                let (from, to) = (table[step[0]], table[step[1]]);
+                money.convert(Rate::cross(from.1.ok()?, to.1.ok()?).ok()?, to.0).ok()
+            });
+            let Some(end) = end else { continue };
+            assert!(end.minor <= start.minor, "{start:?} became {end:?} by {path:?} at {table:?}");
+            cycles += 1;
+        }
+        assert!(cycles > 15_000, "only {cycles} cycles could be completed");
+    }
+
+    #[test]
     fn conversion_agrees_with_decimal_arithmetic_where_that_is_exact() {
         let mut random = fastrand::Rng::with_seed(4);
         let currencies = ["JPY", "USD", "KWD"].map(|code| code.parse::<Currency>().unwrap());
@@ -127,7 +147,7 @@ mod tests {
             let [from, to] = [(); 2].map(|()| currencies[random.usize(..3)]);
             let source = Money { minor: random.i64(1..1_000_000), currency: from };
             let rate = Decimal::new(random.i64(1..100_000), random.u32(0..7));
-            let expected = (source.number().0 * rate).round_dp(to.decimals());
+            let expected = (source.number().0 * rate).trunc_with_scale(to.decimals());
             let converted = source.convert(rate.to_string().parse().unwrap(), to);
             assert_eq!(converted.map_or(Decimal::ZERO, |money| money.number().0), expected);
         }

@@ -1,6 +1,9 @@
 use std::{fmt, str::FromStr};
 
+use rust_decimal::Decimal;
 use serde::{Serialize, Serializer};
+
+use crate::Number;
 
 /// An ISO 4217 currency that has a minor unit, which leaves out gold, `XXX` and the like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,10 +30,18 @@ impl Currency {
         self.0.exponent().map_or(0, u32::from)
     }
 
+    /// A count of minor units in major units. Unlike one payment, a total may exceed 64 bits.
+    /// None past 28 digits.
+    pub fn major_units(self, minor: i128) -> Option<Number> {
+        Decimal::try_from_i128_with_scale(minor, self.decimals()).ok().map(Number::from)
+    }
+
     /// False for fund codes and withdrawn currencies. Those still parse, so that stored money
     /// stays readable after its currency is withdrawn.
     pub fn circulates(self) -> bool {
-        !self.0.is_fund() && self.0.is_superseded().is_none()
+        // The library marks VES as replaced by VED, but ISO 4217's current list has both.
+        let current = self.0.is_superseded().is_none() || self.0 == iso_currency::Currency::VES;
+        current && !self.0.is_fund()
     }
 }
 
@@ -79,7 +90,9 @@ mod tests {
 
     #[test]
     fn funds_and_withdrawn_currencies_parse_but_do_not_circulate() {
-        for (code, circulates) in [("HRK", false), ("USN", false), ("INR", true)] {
+        for (code, circulates) in
+            [("HRK", false), ("USN", false), ("INR", true), ("VES", true), ("VED", true)]
+        {
             assert_eq!(code.parse::<Currency>().unwrap().circulates(), circulates, "{code}");
         }
     }

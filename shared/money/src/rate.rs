@@ -33,12 +33,26 @@ impl Rate {
     pub const ONE: Self = Self(Number(Decimal::ONE));
 
     /// The rate from one currency to another, given what a unit of a common base buys of each.
+    /// It is rounded down, so that the rates around any cycle multiply to at most 1.
     pub fn cross(from: Self, to: Self) -> Result<Self, RateError> {
-        let quotient = to.0.0.checked_div(from.0.0).and_then(|q| q.round_sf(CROSS_RATE_DIGITS));
-        Number::from(quotient.ok_or(RateError::OutOfRange)?).try_into()
+        // This is long division, because Decimal's own division rounds its last digit up.
+        let (from, to) = (from.0.0, to.0.0);
+        let (mut digits, mut rest) =
+            (to.mantissa() / from.mantissa(), to.mantissa() % from.mantissa());
+        let mut scale = i64::from(to.scale()) - i64::from(from.scale());
+        while digits >= 10_i128.pow(CROSS_RATE_DIGITS) {
+            (digits, scale) = (digits / 10, scale - 1);
+        }
+        while digits < 10_i128.pow(CROSS_RATE_DIGITS - 1) {
+            digits = digits * 10 + rest * 10 / from.mantissa();
+            (rest, scale) = (rest * 10 % from.mantissa(), scale + 1);
+        }
+        let quotient = format!("{digits}e{}", -scale).parse::<Number>();
+        quotient.map_err(|_| RateError::OutOfRange)?.try_into()
     }
 
-    pub(crate) fn number(self) -> Number {
+    /// The rate as a number.
+    pub fn number(self) -> Number {
         self.0
     }
 }
@@ -71,9 +85,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_cross_rate_has_twelve_significant_digits() {
-        let cross = Rate::cross("90".parse().unwrap(), "1.1".parse().unwrap()).unwrap();
-        assert_eq!(cross.to_string(), "0.0122222222222");
+    fn a_cross_rate_is_rounded_down_to_twelve_significant_digits() {
+        for (from, to, expected) in [
+            ("90", "1.1", "0.0122222222222"),
+            ("3", "2", "0.666666666666"),
+            ("1.125", "90", "80"),
+            ("1", "1.999999999999999999", "1.99999999999"),
+            ("1e-6", "1e6", "1000000000000"),
+            ("1e6", "1e-6", "0.000000000001"),
+        ] {
+            let cross = Rate::cross(from.parse().unwrap(), to.parse().unwrap()).unwrap();
+            assert_eq!(cross.to_string(), expected);
+        }
     }
 
     #[test]

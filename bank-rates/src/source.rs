@@ -13,6 +13,7 @@ use chassis::SettingsError;
 use client::{Reply, Upstream};
 use jiff::Timestamp;
 use resilience::{Policy, Retry};
+use rust_decimal::Decimal;
 use tokio::sync::oneshot;
 
 use crate::{
@@ -58,13 +59,14 @@ impl Source {
     pub(crate) async fn follow(
         self,
         period: Duration,
+        max_change: Decimal,
     ) -> Result<Arc<ArcSwapOption<Table>>, SettingsError> {
         if matches!(self, Self::File(_)) {
             self.load().await.map_err(|why| SettingsError::new(SETTING, why))?;
         }
         let latest = Arc::<ArcSwapOption<Table>>::default();
         let (tried, first_try) = oneshot::channel();
-        rt::spawn(self.refresh(latest.clone(), period, tried));
+        rt::spawn(self.refresh(latest.clone(), period, max_change, tried));
         _ = rt::time::timeout(START_WAIT, first_try).await;
         Ok(latest)
     }
@@ -73,12 +75,17 @@ impl Source {
         self,
         latest: Arc<ArcSwapOption<Table>>,
         period: Duration,
+        max_change: Decimal,
         tried: oneshot::Sender<()>,
     ) {
         let retry = Retry::default().backoff(Duration::from_millis(500), Duration::from_secs(30));
         let (mut tried, mut failures) = (Some(tried), 0_u32);
         loop {
-            let wait = match self.load().await {
+            let loaded = self.load().await.and_then(|table| match &*latest.load() {
+                Some(last) => Ok(table.close_to(last, max_change)?),
+                None => Ok(table),
+            });
+            let wait = match loaded {
                 Ok(table) => {
                     if latest.load().as_deref() != Some(&table) {
                         log::info!("using the rate table of {}", table.date);

@@ -5,10 +5,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use money::{Currency, Rate, RateError, UnknownCurrency};
+use rust_decimal::Decimal;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Table {
     pub date: Date,
+    base: Currency,
     rates: HashMap<Currency, Rate>,
 }
 
@@ -30,6 +32,11 @@ pub(crate) enum TableError {
     Date(String),
     #[error("the date {0} is in the future")]
     Future(Date),
+    #[error(
+        "it moves the rate from {from} to {to} from {old} to {new}, which is more than \
+         RATES_MAX_CHANGE allows; if that is right, restart bank-rates to accept it"
+    )]
+    Jump { from: Currency, to: Currency, old: Rate, new: Rate },
 }
 
 pub(crate) fn day_of(time: Timestamp) -> Date {
@@ -54,7 +61,7 @@ impl Table {
         if rates.insert(base, Rate::ONE).is_some_and(|listed| listed != Rate::ONE) {
             return Err(TableError::Base(base));
         }
-        if rates.len() == 1 { Err(TableError::Empty) } else { Ok(Self { date, rates }) }
+        if rates.len() == 1 { Err(TableError::Empty) } else { Ok(Self { date, base, rates }) }
     }
 
     /// Whole days since its date; negative for a date that is still to come.
@@ -71,6 +78,25 @@ impl Table {
         if self.age(today).as_hours() < -24 { Err(TableError::Future(self.date)) } else { Ok(self) }
     }
 
+    /// Refuses a table that moves a rate by more than `share` of what it was in `last`.
+    pub(crate) fn close_to(self, last: &Self, share: Decimal) -> Result<Self, TableError> {
+        let mut shared: Vec<_> =
+            self.rates.keys().copied().filter(|it| last.rates.contains_key(it)).collect();
+        // The base may have changed, so both tables are read against one currency that they share.
+        shared.sort_by_key(|currency| (*currency != self.base, currency.code()));
+        let Some((&from, others)) = shared.split_first() else { return Ok(self) };
+        for &to in others {
+            let cross = |table: &Self| Rate::cross(table.rates[&from], table.rates[&to]);
+            // A rate too extreme to compare is also too extreme to be quoted.
+            let (Ok(old), Ok(new)) = (cross(last), cross(&self)) else { continue };
+            let [before, after] = [old, new].map(|rate| Decimal::from(rate.number()));
+            if (after - before).abs() > before.saturating_mul(share) {
+                return Err(TableError::Jump { from, to, old, new });
+            }
+        }
+        Ok(self)
+    }
+
     pub(crate) fn rate(&self, currency: Currency) -> Option<Rate> {
         self.rates.get(&currency).copied()
     }
@@ -81,6 +107,24 @@ mod tests {
     use jiff::civil::date;
 
     use super::*;
+
+    #[test]
+    fn a_rate_may_move_by_the_share_and_no_further_whatever_the_base() {
+        let table = |base, listed| Table::new(base, date(2027, 1, 1), [listed]).unwrap();
+        let last = table(Currency::EUR, (Currency::USD, "1.25"));
+        for (base, listed, accepted) in [
+            (Currency::EUR, (Currency::USD, "1.5"), true),
+            (Currency::EUR, (Currency::USD, "1"), true),
+            (Currency::EUR, (Currency::USD, "1.5001"), false),
+            (Currency::EUR, (Currency::USD, "0.9999"), false),
+            (Currency::USD, (Currency::EUR, "0.8"), true),
+            (Currency::USD, (Currency::EUR, "1.25"), false),
+            (Currency::EUR, ("JPY".parse().unwrap(), "160"), true),
+        ] {
+            let verdict = table(base, listed).close_to(&last, Decimal::new(2, 1));
+            assert_eq!(verdict.is_ok(), accepted, "{base} {listed:?}");
+        }
+    }
 
     #[test]
     fn a_table_serves_through_the_last_day_of_its_age() {

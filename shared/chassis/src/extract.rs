@@ -21,13 +21,19 @@ impl<T: DeserializeOwned + 'static> FromRequest for Json<T> {
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, payload) = (request.clone(), payload.take());
         Box::pin(async move {
-            if !request.content_type().eq_ignore_ascii_case("application/json") {
-                let detail = "the content type must be application/json";
-                return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
-            }
+            require_json(&request)?;
             parse_json(&Body::<SMALL_BODY>::read(&request, payload).await?).map(Self)
         })
     }
+}
+
+/// 415 unless the request says that its body is JSON.
+pub fn require_json(request: &HttpRequest) -> Result<(), Problem> {
+    if request.content_type().eq_ignore_ascii_case("application/json") {
+        return Ok(());
+    }
+    let detail = "the content type must be application/json";
+    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail))
 }
 
 /// The query string.
@@ -39,6 +45,21 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(parse_form(request.query_string().as_bytes()).map(Self))
+    }
+}
+
+/// Refuses any query parameter by name, for a route that takes none.
+pub struct NoQuery;
+
+impl FromRequest for NoQuery {
+    type Error = Problem;
+    type Future = Ready<Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(match url::form_urlencoded::parse(request.query_string().as_bytes()).next() {
+            Some((name, _)) => Err(Problem::malformed(format!("unknown query parameter `{name}`"))),
+            None => Ok(Self),
+        })
     }
 }
 

@@ -39,7 +39,7 @@ mod unread_body;
 pub use background::Background;
 pub use body::{Body, SMALL_BODY};
 pub use client_address::TrustedProxies;
-pub use extract::{Json, Query, parse_form, parse_json};
+pub use extract::{Json, NoQuery, Query, parse_form, parse_json, require_json};
 pub use health::Health;
 pub use json_response::json;
 pub use listener::{STALLED_READER, listen};

@@ -7,7 +7,7 @@ use std::{
 use percent_encoding::percent_decode_str;
 use sqlx::postgres::PgConnectOptions;
 
-use crate::{Dialect, Error};
+use crate::{Dialect, Error, postgres_options};
 
 /// Where a database is. Its `Debug` and `Display` forms hold no password.
 #[derive(Clone)]
@@ -52,13 +52,13 @@ impl FromStr for Address {
     /// Reads `sqlite://FILE` or `postgres://...`.
     fn from_str(url: &str) -> Result<Self, Error> {
         let target = match url.split_once("://") {
-            Some(("sqlite", file)) => sqlite_file(file).map(Target::Sqlite),
+            Some(("sqlite", file)) => Target::Sqlite(sqlite_file(file).ok_or(Error::Address)?),
             Some(("postgres" | "postgresql", _)) => {
-                url.parse().ok().map(Box::new).map(Target::Postgres)
+                Target::Postgres(Box::new(postgres_options::parse(url)?))
             }
-            _ => None,
+            _ => return Err(Error::Address),
         };
-        target.map(Self).ok_or(Error::Address)
+        Ok(Self(target))
     }
 }
 
@@ -107,6 +107,13 @@ mod tests {
     fn a_password_is_never_shown() {
         let address: Address = "postgres://me:secret@db:5/bank".parse().unwrap();
         assert_eq!(format!("{address:?}"), "postgres://db:5/bank");
+    }
+
+    #[test]
+    fn a_mistyped_parameter_is_refused_by_name() {
+        let refusal = "postgres://me:secret@db/bank?sslmod=verify-full".parse::<Address>();
+        let refusal = refusal.unwrap_err().to_string();
+        assert!(refusal.contains("sslmod") && !refusal.contains("secret"), "{refusal}");
     }
 
     #[test]

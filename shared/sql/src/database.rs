@@ -8,6 +8,9 @@ use tokio::{sync::Semaphore, time};
 
 use crate::{Address, Connection, Dialect, Error, Schema};
 
+/// A migration may rewrite every row, so the limits of an ordinary call do not suit it.
+const MIGRATION_LIMIT: Duration = Duration::from_hours(12);
+
 /// How much a [`Database`] may use, and for how long.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -21,6 +24,9 @@ pub struct Limits {
     pub idle_in_transaction: Duration,
     /// The page size of a new SQLite file. A commit writes each page that it touches, whole.
     pub sqlite_page_bytes: u32,
+    /// The pages that each SQLite connection keeps. A transaction that changes more than this
+    /// writes some of them twice.
+    pub sqlite_cache_bytes: u32,
     /// Whether SQLite runs statements on the caller's thread, where nothing can cut them short.
     /// That suits indexed reads, which wait for no writer and cost less than a change of thread,
     /// and a caller with a thread of its own. Opening, migrations and scripts never run there.
@@ -40,6 +46,7 @@ impl Limits {
         lock_wait: Duration::from_secs(4),
         idle_in_transaction: Duration::from_secs(2),
         sqlite_page_bytes: 4096,
+        sqlite_cache_bytes: 2 << 20,
         sqlite_in_place: true,
         create: true,
         scans: false,
@@ -78,7 +85,7 @@ impl Database {
         Self { address, limits, schema: None, migrated: AtomicBool::new(false), slots, idle }
     }
 
-    /// Has the first connection that succeeds bring the database up to `schema`.
+    /// Has the first call that reaches the database bring it up to `schema`.
     #[must_use]
     pub fn with_schema(self, schema: &'static Schema) -> Self {
         Self { schema: Some(schema), ..self }
@@ -124,6 +131,9 @@ impl Database {
         &self,
         work: impl AsyncFn(&mut Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        if let Some(schema) = self.schema.filter(|_| !self.migrated.load(Ordering::Acquire)) {
+            Box::pin(self.migrate(schema)).await?;
+        }
         let attempt = async {
             let _slot = self.slots.acquire().await;
             let kept = self.idle.lock().pop();
@@ -134,10 +144,39 @@ impl Database {
                 }
             }
             // Boxed, so that the rare path does not size every caller's future.
-            Box::pin(async { self.lend(self.connect().await?, &work).await }).await
+            Box::pin(async { self.lend(self.connect(&self.limits).await?, &work).await }).await
         };
+        self.in_time(attempt).await
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let limit = self.limits.call;
-        time::timeout(limit, attempt).await.unwrap_or(Err(Error::TimedOut(limit)))
+        time::timeout(limit, call).await.unwrap_or(Err(Error::TimedOut(limit)))
+    }
+
+    async fn migrate(&self, schema: &Schema) -> Result<(), Error> {
+        let limits = Limits {
+            lock_wait: MIGRATION_LIMIT,
+            sqlite_page_bytes: self.limits.sqlite_page_bytes,
+            sqlite_cache_bytes: 32 << 20,
+            create: self.limits.create,
+            ..Limits::job(MIGRATION_LIMIT)
+        };
+        let (_slot, mut connection, found) = self
+            .in_time(async {
+                let slot = self.slots.acquire().await;
+                let mut connection = self.connect(&limits).await?;
+                let found = schema.version(&mut connection).await?;
+                Ok((slot, connection, found))
+            })
+            .await?;
+        let (name, version) = (schema.name, schema.migrations.len());
+        if found < version {
+            let failed = |cause| Error::Migration { name, version, cause: Box::new(cause) };
+            schema.migrate(&mut connection).await.map_err(failed)?;
+        }
+        self.migrated.store(true, Ordering::Release);
+        Ok(())
     }
 
     async fn lend<T>(
@@ -157,22 +196,18 @@ impl Database {
         outcome
     }
 
-    async fn connect(&self) -> Result<Connection, Error> {
-        let mut opened = Connection::open(&self.address, &self.limits).await;
+    async fn connect(&self, limits: &Limits) -> Result<Connection, Error> {
+        let mut opened = Connection::open(&self.address, limits).await;
         // SQLite does not wait for its lock while another process turns a new file to WAL.
         for _ in 0..10 {
             if !matches!(opened, Err(Error::Unavailable(_))) {
                 break;
             }
             time::sleep(Duration::from_millis(20)).await;
-            opened = Connection::open(&self.address, &self.limits).await;
+            opened = Connection::open(&self.address, limits).await;
         }
         let mut connection = opened?;
-        if let Some(schema) = self.schema.filter(|_| !self.migrated.load(Ordering::Acquire)) {
-            schema.migrate(&mut connection).await?;
-            self.migrated.store(true, Ordering::Release);
-        }
-        connection.run_in_place(self.limits.sqlite_in_place);
+        connection.run_in_place(limits.sqlite_in_place);
         Ok(connection)
     }
 }

@@ -27,6 +27,21 @@ impl Dialect {
         }
     }
 
+    /// A query that gives the rows whose columns are the arguments at `places`, counted from 1.
+    /// Its columns are named `column1`, `column2` and so on.
+    ///
+    /// PostgreSQL receives the columns as arrays. SQLite runs the whole statement once for each
+    /// row, which costs it less than reading JSON.
+    pub fn rows(self, places: std::ops::RangeInclusive<usize>) -> String {
+        let parameters: Vec<_> = places.map(|place| format!("${place}")).collect();
+        let names: Vec<_> = (1..=parameters.len()).map(|at| format!("column{at}")).collect();
+        let (parameters, names) = (parameters.join(", "), names.join(", "));
+        match self {
+            Self::Sqlite => format!("VALUES ({parameters})"),
+            Self::Postgres => format!("SELECT * FROM unnest({parameters}) AS given({names})"),
+        }
+    }
+
     /// What follows a column to look up each of the few values that `query` gives.
     pub fn is_in(self, query: &str) -> String {
         match self {

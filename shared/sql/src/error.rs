@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{io, time::Duration};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -27,6 +27,16 @@ pub enum Error {
     /// The URL is not understood. It is left out, as it may hold a password.
     #[error("expected sqlite://FILE or postgres://USER:PASSWORD@HOST:PORT/DATABASE")]
     Address,
+    /// The migration to this program's schema failed.
+    #[error("the {name} database cannot be migrated to version {version}: {cause}")]
+    Migration {
+        /// The schema's name.
+        name: &'static str,
+        /// The latest version in this program.
+        version: usize,
+        /// What went wrong.
+        cause: Box<Error>,
+    },
     /// A later release has migrated this database.
     #[error(
         "the {name} database is at schema version {found}, from a newer release; \
@@ -45,19 +55,36 @@ pub enum Error {
 impl Error {
     /// Whether the same call may work later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Disconnected(_) | Self::Unavailable(_) | Self::TimedOut(_))
+        match self {
+            Self::Migration { cause, .. } => cause.is_transient(),
+            _ => matches!(self, Self::Disconnected(_) | Self::Unavailable(_) | Self::TimedOut(_)),
+        }
     }
 }
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         let kind = match &error {
+            sqlx::Error::Database(cause) if is_refused_login(cause.message()) => Self::Invalid,
+            // rustls reports a certificate that it does not trust as invalid data.
+            sqlx::Error::Io(cause) if is_bad_certificate(cause) => Self::Invalid,
             sqlx::Error::Database(cause) => by_sql_state(&cause.code().unwrap_or_default()),
             sqlx::Error::Io(_) | sqlx::Error::Protocol(_) => Self::Disconnected,
             _ => Self::Invalid,
         };
         kind(error.into())
     }
+}
+
+/// PgBouncer gives all of its errors the code for a protocol violation.
+fn is_refused_login(message: &str) -> bool {
+    ["authentication failed", "no such database", "no such user", "unsupported startup parameter"]
+        .iter()
+        .any(|refusal| message.contains(refusal))
+}
+
+fn is_bad_certificate(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::InvalidData && error.to_string().contains("certificate")
 }
 
 impl From<rusqlite::Error> for Error {

@@ -7,17 +7,20 @@
 
 mod address;
 mod argument;
+mod backup;
 mod connection;
 mod database;
 mod dialect;
 mod error;
 mod postgres;
+mod postgres_options;
 mod row;
 mod schema;
 mod sqlite;
 
 pub use address::Address;
 pub use argument::Argument;
+pub use backup::back_up;
 pub use connection::Connection;
 pub use database::{Database, Limits};
 pub use dialect::Dialect;

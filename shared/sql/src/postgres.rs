@@ -6,19 +6,19 @@ use sqlx::{
     postgres::PgConnectOptions,
 };
 
-use crate::{Argument, Error, Limits, Row, row::Cells};
+use crate::{Argument, Error, Limits, Row, postgres_options, row::Cells};
 
 pub(crate) struct Postgres(PgConnection);
 
 impl Postgres {
     pub(crate) async fn open(options: &PgConnectOptions, limits: &Limits) -> Result<Self, Error> {
-        let mut connection = Self(options.clone().disable_statement_logging().connect().await?);
+        let mut connection = Self(postgres_options::for_connecting(options)?.connect().await?);
         let millis = |limit: Duration| limit.as_millis().min(i32::MAX as u128);
         let settings = format!(
             "SET synchronous_commit = on; SET lock_timeout = {}; SET statement_timeout = {};
              SET idle_in_transaction_session_timeout = {}; SET client_min_messages = error;
              SET default_transaction_isolation = 'read committed'; SET TIME ZONE 'UTC';
-             SET jit = off",
+             SET jit = off; SET extra_float_digits = 2",
             millis(limits.lock_wait),
             millis(limits.call),
             millis(limits.idle_in_transaction),
@@ -50,6 +50,8 @@ impl Postgres {
                 Argument::Integer(value) => query.bind(value),
                 Argument::Real(value) => query.bind(value),
                 Argument::Text(value) => query.bind(&**value),
+                Argument::Integers(values) => query.bind(values),
+                Argument::Texts(values) => query.bind(values),
             };
         }
         let mut rows = query.fetch(&mut self.0);

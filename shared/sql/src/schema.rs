@@ -23,7 +23,17 @@ pub struct Schema {
 
 impl Schema {
     /// The version in the database; an error if that is newer than this program.
+    /// It only reads, so a role that may not change the schema can ask.
     pub async fn version(&self, connection: &mut Connection) -> Result<usize, Error> {
+        let table = match connection.dialect() {
+            Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = 'schema_versions'",
+            Dialect::Postgres => {
+                "SELECT 1 FROM pg_class WHERE relname = 'schema_versions' AND pg_table_is_visible(oid)"
+            }
+        };
+        if connection.fetch(table, &[], |_| Ok(())).await?.is_empty() {
+            return Ok(0);
+        }
         let sql = "SELECT version FROM schema_versions WHERE name = $1";
         let stored = connection.fetch(sql, &[self.name.into()], |row| row.get(0)).await?;
         let (found, known) = (stored.first().copied().unwrap_or(0_i64), self.migrations.len());
@@ -46,11 +56,11 @@ impl Schema {
                 Dialect::Sqlite => step.sqlite,
                 Dialect::Postgres => step.postgres,
             };
+            log::info!("migrating the {} database to version {version}", self.name);
             connection.script(script).await?;
             let record = "INSERT INTO schema_versions VALUES ($1, $2) \
                           ON CONFLICT (name) DO UPDATE SET version = excluded.version";
             connection.execute(record, &[self.name.into(), version.into()]).await?;
-            log::info!("migrating the {} database to version {version}", self.name);
         }
         connection.commit().await
     }

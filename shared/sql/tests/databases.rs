@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, future::join_all};
 use sql::{Address, Argument, Database, Error, Limits, Migration, Schema};
-use testkit::{Postgres, tempdir};
+use testkit::{PgBouncer, Postgres, tempdir};
 
 const fn step(sql: &'static str) -> Migration {
     Migration { sqlite: sql, postgres: sql }
@@ -139,4 +139,78 @@ async fn a_read_only_address_writes_nothing() {
     let reader = Database::new(format!("{url}?mode=ro").parse().unwrap(), Limits::SERVICE);
     reader.ping().await.unwrap();
     assert!(insert(&reader, &[("a", 1)]).await.unwrap_err().to_string().contains("readonly"));
+}
+
+async fn columns_become_rows(address: Address) {
+    let database = open(&address, &FIRST);
+    let sql = format!("INSERT INTO notes {}", database.dialect().rows(1..=2));
+    for rows in [&[("it's {a,b}", Some(i64::MIN)), ("NULL", None)][..], &[]] {
+        let columns =
+            [Argument::texts(rows, |row| Some(row.0)), Argument::integers(rows, |row| row.1)];
+        database.run(async |db| db.execute(&sql, &columns).await).await.unwrap();
+    }
+    let read = |row: &sql::Row| Ok((row.get::<String>(0)?, row.get::<Option<i64>>(1)?));
+    let all = "SELECT * FROM notes ORDER BY length(id)";
+    let rows = database.run(async |db| db.fetch(all, &[], read).await).await.unwrap();
+    assert_eq!(rows, [("NULL".into(), None), ("it's {a,b}".into(), Some(i64::MIN))]);
+}
+
+#[tokio::test]
+async fn sqlite_columns_become_rows() {
+    let folder = tempdir().unwrap();
+    columns_become_rows(Address::sqlite(folder.path().join("a.db"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql and pgbouncer"]
+async fn stock_pgbouncer_works_and_its_refusal_of_a_password_is_final() {
+    let server = Postgres::start();
+    let pool = PgBouncer::before(&server);
+    migrates_once_keeps_data_and_refuses_the_future(pool.url("secret").parse().unwrap()).await;
+    server.query("DROP TABLE notes, schema_versions");
+    columns_become_rows(pool.url("secret").parse().unwrap()).await;
+    assert_start_fails(&pool.url("wrong"), "authentication failed").await;
+}
+
+async fn assert_start_fails(url: &str, cause: &str) {
+    let refusal = open(&url.parse().unwrap(), &FIRST).start().await.unwrap_err().to_string();
+    assert!(refusal.contains(cause), "{url}: {refusal}");
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn a_role_that_may_only_read_and_write_uses_a_migrated_database() {
+    let mut server = Postgres::start();
+    server.create_role("app", "secret");
+    let url = |password| format!("postgres://app:{password}@127.0.0.1:{}/postgres", server.port());
+    assert_start_fails(&url("wrong"), "password authentication failed").await;
+    assert_start_fails(&url("secret"), "cannot be migrated to version 1").await;
+    open(&server.url().parse().unwrap(), &FIRST).ping().await.unwrap();
+    server.query("GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO app");
+    insert(&open(&url("secret").parse().unwrap(), &FIRST), &[("a", 1)]).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql and openssl"]
+async fn a_server_is_verified_against_the_root_certificate_that_is_named() {
+    let mut server = Postgres::start();
+    let [authority, stranger] = server.serve_tls().map(|file| file.display().to_string());
+    let url = |query: &str| format!("postgres://postgres@localhost:{}/?{query}", server.port());
+    for mode in ["require", "verify-ca", "verify-full"] {
+        let trusting = |file: &str| url(&format!("sslmode={mode}&sslrootcert={file}"));
+        open(&trusting(&authority).parse().unwrap(), &FIRST).ping().await.unwrap();
+        assert_start_fails(&trusting(&stranger), "UnknownIssuer").await;
+        assert_start_fails(&trusting("absent.pem"), "absent.pem").await;
+    }
+    assert_start_fails(&url("sslmode=verify-full"), "UnknownIssuer").await;
+    open(&url("sslmode=require").parse().unwrap(), &FIRST).ping().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn a_migration_may_outlast_the_limit_on_a_call() {
+    static SLOW: Schema = Schema { name: "slow", migrations: &[step("SELECT pg_sleep(2.5)")] };
+    let server = Postgres::start();
+    let limits = Limits { call: Duration::from_secs(2), ..Limits::SERVICE };
+    Database::new(server.url().parse().unwrap(), limits).with_schema(&SLOW).ping().await.unwrap();
 }

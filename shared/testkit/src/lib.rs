@@ -4,6 +4,7 @@
 
 mod clickhouse;
 mod http;
+mod pgbouncer;
 mod ports;
 mod postgres;
 mod process;
@@ -15,6 +16,7 @@ mod wait;
 pub use clickhouse::ClickHouse;
 pub use http::{Http, Reply, Request, exchange};
 pub use nix::sys::signal::Signal;
+pub use pgbouncer::PgBouncer;
 pub use ports::{ClosedPort, free_port};
 pub use postgres::Postgres;
 pub use process::{Process, clean_command};

@@ -19,10 +19,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
-        let folder = tempdir().expect("a folder");
-        if folder.path().metadata().expect("the folder's owner").uid() == 0 {
-            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).expect("chown");
-        }
+        let folder = unprivileged_folder();
         let mut initdb = as_owner("initdb", folder.path());
         succeed(initdb.args(["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"]));
         let port = free_port();
@@ -55,6 +52,38 @@ impl Postgres {
     pub fn query(&self, sql: &str) -> String {
         let output = succeed(Self::program("psql").args([&self.url(), "-XAtqc", sql]));
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    /// Adds a role that must give its password, and may do nothing until it is granted more.
+    pub fn create_role(&mut self, name: &str, password: &str) {
+        self.query(&format!("CREATE ROLE {name} LOGIN PASSWORD '{password}'"));
+        let rules = self.folder.path().join("data/pg_hba.conf");
+        let others = std::fs::read_to_string(&rules).expect("the access rules");
+        std::fs::write(rules, format!("host all {name} all scram-sha-256\n{others}"))
+            .expect("the new rule");
+        self.restart();
+    }
+
+    /// Turns TLS on, with a certificate for `localhost`. Gives the file of its authority, and the
+    /// file of another authority.
+    pub fn serve_tls(&mut self) -> [PathBuf; 2] {
+        let create = |name: &str, more: &str| {
+            let options = format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
+                 -subj /CN={name} -keyout data/{name}.key -out data/{name}.crt {more}"
+            );
+            succeed(as_owner("openssl", self.folder.path()).args(options.split_whitespace()));
+            self.folder.path().join(format!("data/{name}.crt"))
+        };
+        let authorities = [create("authority", ""), create("stranger", "")];
+        create(
+            "server",
+            "-CA data/authority.crt -CAkey data/authority.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
+        );
+        self.query("ALTER SYSTEM SET ssl = on");
+        self.restart();
+        authorities
     }
 
     /// `kill -9` of the server and all its backends.
@@ -109,7 +138,15 @@ fn url(port: u16, database: &str) -> String {
     format!("postgres://postgres@127.0.0.1:{port}/{database}")
 }
 
-fn as_owner(program: &str, folder: &Path) -> Command {
+pub(crate) fn unprivileged_folder() -> TempDir {
+    let folder = tempdir().expect("a folder");
+    if folder.path().metadata().expect("the folder's owner").uid() == 0 {
+        std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).expect("chown");
+    }
+    folder
+}
+
+pub(crate) fn as_owner(program: &str, folder: &Path) -> Command {
     let owner = folder.metadata().expect("the folder's owner");
     let mut command = Postgres::program(program);
     command.uid(owner.uid()).gid(owner.gid()).current_dir(folder).env("LC_ALL", "C");

@@ -31,8 +31,10 @@ pub(super) fn open(file: &SqliteFile, limits: &Limits) -> Result<Connection, Err
     // commits touch is copied back once per checkpoint.
     let settings = format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 134217728",
-        (64 << 20) / page
+         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 134217728;
+         PRAGMA cache_size = -{}",
+        (64 << 20) / page,
+        limits.sqlite_cache_bytes >> 10,
     );
     script(&connection, &settings)?;
     Ok(connection)
@@ -77,23 +79,37 @@ fn run(
     each: Each<'_>,
 ) -> Result<(), Error> {
     // To SQLite, `$2` is a name, and its place is where it first appears.
-    for place in 1..=statement.parameter_count() {
+    let argument_at = |place| {
         let name = statement.parameter_name(place).unwrap_or("?");
         let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
-        let value = match number.and_then(|number| arguments.get(number.checked_sub(1)?)) {
-            Some(Argument::Null) => ValueRef::Null,
-            Some(Argument::Integer(value)) => ValueRef::Integer(*value),
-            Some(Argument::Real(value)) => ValueRef::Real(*value),
-            Some(Argument::Text(value)) => ValueRef::Text(value.as_bytes()),
-            None => return Err(Error::Invalid(format!("{name} has no value").into())),
-        };
-        statement.raw_bind_parameter(place, ToSqlOutput::Borrowed(value))?;
-    }
-    let mut rows = statement.raw_query();
-    while let Some(row) = rows.next()? {
-        each(row)?;
+        let argument = number.and_then(|number| arguments.get(number.checked_sub(1)?));
+        argument.ok_or_else(|| Error::Invalid(format!("{name} has no value").into()))
+    };
+    let used = (1..=statement.parameter_count()).map(argument_at).collect::<Result<Vec<_>, _>>()?;
+    for turn in 0..used.iter().filter_map(|argument| argument.rows()).max().unwrap_or(1) {
+        for (place, argument) in (1_usize..).zip(&used) {
+            statement.raw_bind_parameter(place, ToSqlOutput::Borrowed(value(argument, turn)))?;
+        }
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            each(row)?;
+        }
     }
     Ok(())
+}
+
+/// A short column is filled with NULL, as PostgreSQL's `unnest` does.
+fn value<'a>(argument: &'a Argument<'_>, row: usize) -> ValueRef<'a> {
+    match argument {
+        Argument::Null => ValueRef::Null,
+        Argument::Integer(value) => ValueRef::Integer(*value),
+        Argument::Real(value) => ValueRef::Real(*value),
+        Argument::Text(value) => ValueRef::Text(value.as_bytes()),
+        Argument::Integers(values) => {
+            values.get(row).copied().flatten().map_or(ValueRef::Null, ValueRef::Integer)
+        }
+        Argument::Texts(values) => values.get(row).and_then(Option::as_deref).into(),
+    }
 }
 
 pub(super) fn describe(connection: &Connection, sql: &str) -> Result<Vec<(String, String)>, Error> {

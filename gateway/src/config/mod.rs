@@ -1,7 +1,6 @@
 //! The gateway's file, as it is written. What its keys mean together is checked in `table`.
 
 mod values;
-mod variables;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -36,7 +35,7 @@ impl Source {
     pub(crate) fn read(&self) -> Result<File, SettingsError> {
         let built_in = || Ok(include_str!("../../gateway.yaml").to_owned());
         let text = self.path.as_deref().map_or_else(built_in, read_text)?;
-        variables::parse(&self.name(), &text, &self.env)
+        chassis::settings::parse_yaml_with_variables(&self.name(), &text, &self.env)
     }
 
     /// Reads a file that the gateway's file names, from that file's folder.

@@ -2,10 +2,12 @@
 
 mod env;
 mod server;
+mod variables;
 mod yaml;
 
 pub use env::{Env, flag};
 pub use server::ServerSettings;
+pub use variables::parse_yaml_with_variables;
 pub use yaml::{parse_yaml, read_text, read_yaml};
 
 /// A setting that stops the start.

@@ -1,16 +1,18 @@
 //! `${NAME}` and `${NAME:-default}` in the file. A value is never read as YAML syntax.
 
-use chassis::settings::parse_yaml;
-use chassis::{Env, SettingsError};
 use serde::de::DeserializeOwned;
 use yaml_serde::Value;
+
+use super::{Env, SettingsError, parse_yaml};
 
 /// Brackets the number of a value that is filled in after parsing. It is a private-use character.
 const MARK: char = '\u{e000}';
 
+/// Parses YAML in which `${NAME}` and `${NAME:-default}` stand for variables of `env`.
+///
 /// Plain values are put straight into the text, where they can be numbers or booleans and errors
 /// keep their line. Any other is put into its string once the text has been parsed.
-pub(super) fn parse<T: DeserializeOwned>(
+pub fn parse_yaml_with_variables<T: DeserializeOwned>(
     origin: &str,
     text: &str,
     env: &Env,
@@ -29,10 +31,10 @@ pub(super) fn parse<T: DeserializeOwned>(
         })
     });
     let mut tree = if late.is_empty() { Value::Null } else { parse_yaml(origin, &text)? };
-    if !fill(&mut tree, &late).map_err(super::at(origin))? {
+    if !fill(&mut tree, &late).map_err(|reason| SettingsError::new(origin, reason))? {
         return parse_yaml(origin, &text);
     }
-    let text = yaml_serde::to_string(&tree).map_err(super::at(origin))?;
+    let text = yaml_serde::to_string(&tree).map_err(|reason| SettingsError::new(origin, reason))?;
     parse_yaml(origin, &text).map_err(|mut error| {
         // The line is one of the rewritten text, and would mislead.
         error.reason.truncate(error.reason.rfind(" at line ").unwrap_or(usize::MAX));
@@ -85,7 +87,8 @@ mod tests {
     use super::*;
 
     fn parsed(text: &str, value: &str) -> Result<serde_json::Value, String> {
-        parse("file", text, &Env::default().with("V", value)).map_err(|error| error.to_string())
+        parse_yaml_with_variables("file", text, &Env::default().with("V", value))
+            .map_err(|error| error.to_string())
     }
 
     #[test]

@@ -4,15 +4,9 @@ use crate::{
     Deadline, FlightError, SingleFlight,
     error::{InvalidSetting, require, require_period},
 };
+use parking_lot::Mutex;
 use serde::Deserialize;
-use std::{
-    hash::Hash,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// The settings of a [`Cache`].
@@ -95,7 +89,7 @@ impl Caching {
             ttl: Box::new(ttl),
             entries,
             flights,
-            removals: 0.into(),
+            claims: Mutex::default(),
         })))
     }
 }
@@ -156,9 +150,52 @@ struct Shared<K, V, E> {
     settings: Caching,
     ttl: Box<dyn Fn(&V) -> Duration + Send + Sync>,
     entries: quick_cache::sync::Cache<K, (V, Instant)>,
-    /// Keyed by `removals` too, so that nobody joins a fetch that began before a removal.
-    flights: SingleFlight<(K, u64), Result<V, Arc<E>>>,
-    removals: AtomicU64,
+    flights: SingleFlight<K, Result<V, Arc<E>>>,
+    /// For each key, the one fetch in flight that may store its value. Writes hold this lock.
+    claims: Mutex<HashMap<K, Arc<()>>>,
+}
+
+/// A fetch's right to store its value, which an `insert` or a `remove` of its key takes away.
+struct Claim<K: Hash + Eq, V, E> {
+    cache: Cache<K, V, E>,
+    key: K,
+    token: Arc<()>,
+}
+
+impl<K: Hash + Eq, V, E> Claim<K, V, E> {
+    /// Gives the claim up, and runs `store` if it still held.
+    fn release(&self, store: impl FnOnce()) {
+        let mut claims = self.cache.0.claims.lock();
+        if claims.get(&self.key).is_some_and(|token| Arc::ptr_eq(token, &self.token)) {
+            claims.remove(&self.key);
+            store();
+        }
+    }
+}
+
+impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Claim<K, V, E> {
+    fn new(cache: &Cache<K, V, E>, key: K) -> Self {
+        let token = Arc::new(());
+        cache.0.claims.lock().insert(key.clone(), token.clone());
+        Self { cache: cache.clone(), key, token }
+    }
+
+    async fn fill(self, fetch: impl Future<Output = Result<V, E>>) -> Result<V, Arc<E>> {
+        // Another thread's fetch may have ended between this caller's miss and its own fetch.
+        if let Some(value) = self.cache.fresh(&self.key) {
+            return Ok(value);
+        }
+        let value = fetch.await?;
+        let entries = &self.cache.0.entries;
+        self.release(|| entries.insert(self.key.clone(), (value.clone(), Instant::now())));
+        Ok(value)
+    }
+}
+
+impl<K: Hash + Eq, V, E> Drop for Claim<K, V, E> {
+    fn drop(&mut self) {
+        self.release(|| {});
+    }
 }
 
 impl<K, V, E> Clone for Cache<K, V, E> {
@@ -182,10 +219,9 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
         V: Send + Sync,
         E: Send + Sync,
     {
-        self.serve(key, deadline, |flight| {
-            self.0.flights.run(flight.clone(), || self.clone().fill(flight, fetch()))
-        })
-        .await
+        let start =
+            |key: K| self.0.flights.run(key.clone(), || Claim::new(self, key).fill(fetch()));
+        self.serve(key, deadline, start).await
     }
 
     /// Like [`get`](Self::get) for a fetch that is not `Send`; see [`SingleFlight::run_local`].
@@ -198,9 +234,8 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
     where
         F: Future<Output = Result<V, E>> + 'static,
     {
-        let start = |flight: (K, u64)| {
-            self.0.flights.run_local(flight.clone(), || self.clone().fill(flight, fetch()))
-        };
+        let start =
+            |key: K| self.0.flights.run_local(key.clone(), || Claim::new(self, key).fill(fetch()));
         self.serve(key, deadline, start).await
     }
 
@@ -209,15 +244,21 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
         self.stored(key).and_then(|(value, overdue)| overdue.is_none().then_some(value))
     }
 
-    /// Stores a fresh value.
+    /// Stores a fresh value. A fetch of `key` that is in flight will not replace it.
     pub fn insert(&self, key: K, value: V) {
-        self.0.entries.insert(key, (value, Instant::now()));
+        self.supersede(&key, || self.0.entries.insert(key.clone(), (value, Instant::now())));
     }
 
-    /// Forgets `key`. Fetches that are in flight answer their callers but store nothing.
+    /// Forgets `key`. A fetch of it that is in flight serves its callers but stores nothing.
     pub fn remove(&self, key: &K) {
-        self.0.removals.fetch_add(1, SeqCst);
-        self.0.entries.remove(key);
+        self.supersede(key, || drop(self.0.entries.remove(key)));
+    }
+
+    fn supersede(&self, key: &K, write: impl FnOnce()) {
+        let mut claims = self.0.claims.lock();
+        claims.remove(key);
+        self.0.flights.forget(key);
+        write();
     }
 
     /// The number of entries, stale ones included.
@@ -236,7 +277,7 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
         &self,
         key: K,
         deadline: Deadline,
-        start: impl FnOnce((K, u64)) -> W,
+        start: impl FnOnce(K) -> W,
     ) -> Result<Cached<V>, CacheError<E>>
     where
         W: Future<Output = Result<Result<V, Arc<E>>, FlightError>>,
@@ -247,11 +288,11 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
             Some((value, Some(overdue))) => (overdue < stale_while_revalidate).then_some(value),
             None => None,
         };
-        let landing = start((key.clone(), self.0.removals.load(SeqCst)));
+        let fetched = start(key.clone());
         if let Some(value) = stale {
             return Ok(Cached { value, source: Source::Revalidating });
         }
-        let error = match deadline.run(landing).await {
+        let error = match deadline.run(fetched).await {
             Ok(Ok(Ok(value))) => return Ok(Cached { value, source: Source::Fetched }),
             Ok(Ok(Err(error))) => CacheError::Failed(error),
             Ok(Err(error)) => CacheError::Flight(error),
@@ -261,25 +302,5 @@ impl<K: Hash + Eq + Clone + 'static, V: Clone + 'static, E: 'static> Cache<K, V,
             .stored(&key)
             .filter(|(_, overdue)| overdue.is_none_or(|overdue| overdue < stale_on_error));
         usable.map(|(value, _)| Cached { value, source: Source::StaleOnError }).ok_or(error)
-    }
-
-    async fn fill(
-        self,
-        (key, removals): (K, u64),
-        fetch: impl Future<Output = Result<V, E>>,
-    ) -> Result<V, Arc<E>> {
-        // Another thread's fetch may have landed between this caller's miss and its flight.
-        if let Some(value) = self.fresh(&key) {
-            return Ok(value);
-        }
-        let value = fetch.await?;
-        let current = || self.0.removals.load(SeqCst) == removals;
-        if current() {
-            self.insert(key.clone(), value.clone());
-            if !current() {
-                self.0.entries.remove(&key);
-            }
-        }
-        Ok(value)
     }
 }

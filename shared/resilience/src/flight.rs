@@ -22,8 +22,8 @@ pub enum FlightError {
     Overloaded,
 }
 
-type Landing<T> = watch::Receiver<Option<Result<T, FlightError>>>;
-type Flights<K, T> = Arc<Mutex<HashMap<K, Landing<T>>>>;
+type Subscription<T> = watch::Receiver<Option<Result<T, FlightError>>>;
+type Flights<K, T> = Arc<Mutex<HashMap<K, Subscription<T>>>>;
 
 /// Lets concurrent callers with the same key share one fetch. The fetch is a task of its own, under
 /// its own timeout, so a caller that leaves fails nobody else. Nothing is kept once it ends.
@@ -71,7 +71,7 @@ impl<K: Hash + Eq + Clone + 'static, T: Clone + 'static> SingleFlight<K, T> {
         K: Send,
         T: Send + Sync,
     {
-        wait(self.join(key, |pilot| drop(tokio::spawn(pilot.fly(fetch())))))
+        wait(self.join(key, |task| drop(tokio::spawn(task.run(fetch())))))
     }
 
     /// Like [`run`](Self::run) for a fetch that is not `Send`. It starts with `spawn_local`, as on
@@ -85,43 +85,49 @@ impl<K: Hash + Eq + Clone + 'static, T: Clone + 'static> SingleFlight<K, T> {
         C: FnOnce() -> F,
         F: Future<Output = T> + 'static,
     {
-        wait(self.join(key, |pilot| drop(tokio::task::spawn_local(pilot.fly(fetch())))))
+        wait(self.join(key, |task| drop(tokio::task::spawn_local(task.run(fetch())))))
     }
 
-    fn join(&self, key: K, start: impl FnOnce(Pilot<K, T>)) -> Option<Landing<T>> {
+    /// The next caller with `key` starts a new fetch. One in flight still serves its callers.
+    pub fn forget(&self, key: &K) {
+        self.flights.lock().remove(key);
+    }
+
+    fn join(&self, key: K, start: impl FnOnce(FetchTask<K, T>)) -> Option<Subscription<T>> {
         let mut flights = self.flights.lock();
-        if let Some(landing) = flights.get(&key) {
-            return Some(landing.clone());
+        if let Some(subscription) = flights.get(&key) {
+            return Some(subscription.clone());
         }
         if flights.len() >= MOST_FLIGHTS {
             return None;
         }
-        let (result, landing) = watch::channel(None);
-        flights.insert(key.clone(), landing.clone());
+        let (result, subscription) = watch::channel(None);
+        flights.insert(key.clone(), subscription.clone());
         drop(flights);
-        start(Pilot {
-            listing: Listing { flights: self.flights.clone(), key },
+        start(FetchTask {
+            listing: Listing { flights: self.flights.clone(), key, own: subscription.clone() },
             result,
             timeout: self.timeout,
         });
-        Some(landing)
+        Some(subscription)
     }
 }
 
-async fn wait<T: Clone>(landing: Option<Landing<T>>) -> Result<T, FlightError> {
-    let mut landing = landing.ok_or(FlightError::Overloaded)?;
-    let result = landing.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
+async fn wait<T: Clone>(subscription: Option<Subscription<T>>) -> Result<T, FlightError> {
+    let mut subscription = subscription.ok_or(FlightError::Overloaded)?;
+    let result =
+        subscription.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
     result.unwrap_or(Err(FlightError::Aborted))
 }
 
-struct Pilot<K: Hash + Eq, T> {
+struct FetchTask<K: Hash + Eq, T> {
     listing: Listing<K, T>,
     result: watch::Sender<Option<Result<T, FlightError>>>,
     timeout: Duration,
 }
 
-impl<K: Hash + Eq, T> Pilot<K, T> {
-    async fn fly(self, fetch: impl Future<Output = T>) {
+impl<K: Hash + Eq, T> FetchTask<K, T> {
+    async fn run(self, fetch: impl Future<Output = T>) {
         let result =
             Deadline::after(self.timeout).run(fetch).await.map_err(|_| FlightError::TimedOut);
         // Unlisted first, so that a caller who has the answer and asks again starts a new fetch.
@@ -134,10 +140,15 @@ impl<K: Hash + Eq, T> Pilot<K, T> {
 struct Listing<K: Hash + Eq, T> {
     flights: Flights<K, T>,
     key: K,
+    own: Subscription<T>,
 }
 
 impl<K: Hash + Eq, T> Drop for Listing<K, T> {
     fn drop(&mut self) {
-        self.flights.lock().remove(&self.key);
+        let mut flights = self.flights.lock();
+        // After `forget`, the key may belong to a newer fetch.
+        if flights.get(&self.key).is_some_and(|listed| listed.same_channel(&self.own)) {
+            flights.remove(&self.key);
+        }
     }
 }

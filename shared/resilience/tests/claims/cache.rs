@@ -103,3 +103,24 @@ fn threads_share_one_fetch_that_is_not_send() {
     });
     assert_eq!((values, FETCHES.load(SeqCst)), (vec![0; 8], 1));
 }
+
+#[tokio::test]
+async fn a_write_during_a_fetch_wins_for_its_own_key_and_leaves_other_keys_alone() {
+    type Cache = resilience::Cache<&'static str, u8, std::io::Error>;
+    let writes: [(fn(&Cache), _); 4] = [
+        (|cache| cache.insert("a", 2), Some(2)),
+        (|cache| cache.remove(&"a"), None),
+        (|cache| cache.insert("b", 2), Some(1)),
+        (|cache| cache.remove(&"b"), Some(1)),
+    ];
+    for (write, stored) in writes {
+        let cache: Cache = Caching::ttl(secs(60)).build().unwrap();
+        let writer = cache.clone();
+        let fetch = || async move {
+            write(&writer);
+            Ok(1)
+        };
+        assert_eq!(cache.get("a", Deadline::NEVER, fetch).await.unwrap().value, 1);
+        assert_eq!(cache.fresh(&"a"), stored);
+    }
+}

@@ -51,7 +51,8 @@ impl Source {
         }
         let url = source.parse().map_err(|why| SettingsError::new(SETTING, why))?;
         let policy = Policy::builder("the rate source").attempt_timeout(FETCH_TIMEOUT).build();
-        Ok(Self::Url(Upstream::new(url, policy.map_err(|why| SettingsError::new(SETTING, why))?)))
+        let upstream = policy.and_then(|policy| Upstream::third_party(url, policy));
+        upstream.map(Self::Url).map_err(|why| SettingsError::new(SETTING, why))
     }
 
     /// Loads the table now and then every `period`. A bad file stops the start, as a bad setting

@@ -69,7 +69,7 @@ impl Table {
             Some(table) => table.redis.clone(),
             None => file
                 .redis
-                .map(|url| Redis::open(&url).map(|redis| (url, redis)))
+                .map(|url| chassis::settings::open_redis(&url).map(|redis| (url, redis)))
                 .transpose()
                 .map_err(out_of_range)?,
         };

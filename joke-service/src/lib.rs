@@ -34,7 +34,7 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
     let names = NameApi::new(config.name_api, config.name_quota_per_second, redis.clone())?;
     let jokes = JokeApi::new(config.joke_api)?;
     service.watch(names.breaker().into_iter().chain(jokes.breaker()));
-    service.watch(redis.as_ref().map(resilience::Redis::breaker));
+    service.watch_redis(redis.clone());
     let teller = teller::Teller::new(
         names,
         Recent::names(redis.clone()),

@@ -31,7 +31,7 @@ pub async fn start(env: Env) -> Result<Running, StartError> {
         default_target: config.target,
     });
     service.watch(router.lookup.breaker().into_iter().chain(router.finder.breaker()));
-    service.watch(redis.as_ref().map(resilience::Redis::breaker));
+    service.watch_redis(redis.clone());
     let limit = RateLimit::new(&service, env.section("")?, &env, redis)?;
     service.deadline(DEADLINE).openapi(routes::Api::openapi()).start(move |routes| {
         routes.app_data(router.clone()).app_data(limit.clone()).configure(routes::configure);

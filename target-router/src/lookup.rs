@@ -29,7 +29,7 @@ impl Lookup {
             )
             .max_in_flight(1024)
             .attempt_timeout(Duration::from_secs(2));
-        Ok(Self(Upstream::new(url, policy.build()?)))
+        Upstream::third_party(url, policy.build()?).map(Self)
     }
 
     pub(crate) fn breaker(&self) -> Option<&CircuitBreaker> {

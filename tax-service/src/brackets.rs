@@ -75,7 +75,7 @@ impl Brackets {
         Ok(Self {
             api: Api {
                 guard: guard.build()?,
-                upstream: Upstream::new(config.base_url.clone(), attempts.build()?),
+                upstream: Upstream::third_party(config.base_url.clone(), attempts.build()?)?,
             },
             memory: (!ttl.is_zero()).then(memory).transpose()?,
         })

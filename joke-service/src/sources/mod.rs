@@ -53,5 +53,5 @@ fn upstream(name: &str, url: BaseUrl) -> Result<Upstream, InvalidSetting> {
         )
         .max_in_flight(1024)
         .attempt_timeout(Duration::from_secs(3));
-    Ok(Upstream::new(url, policy.build()?))
+    Upstream::third_party(url, policy.build()?)
 }

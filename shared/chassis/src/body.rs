@@ -13,14 +13,22 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Problem;
 
-/// The default limit on a body, and the size past which one draws on the process's budget.
+/// The default limit on a body, and the size past which one counts as large.
 pub const SMALL_BODY: usize = 64 << 10;
+/// A body within the read buffer that every connection has takes no more memory.
+const READ_BUFFER: usize = 8 << 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// What large request bodies share.
+/// What a body that has stalled costs for each of its bytes: they are held here, and actix keeps
+/// the read buffer that they came through, which grows by doubling.
+const SMALL_BODY_WEIGHT: usize = 3;
+
+/// The memory that request bodies share. Small ones have a quarter as much again to themselves, so
+/// that a few large uploads cannot shut them out.
 #[derive(Clone)]
 pub(crate) struct BodyBudget {
-    kibibytes: Arc<Semaphore>,
+    large_kibibytes: Arc<Semaphore>,
+    small_kibibytes: Arc<Semaphore>,
     threads: Arc<Semaphore>,
 }
 
@@ -29,13 +37,23 @@ impl BodyBudget {
         // One core stays free for small requests.
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
         Self {
-            kibibytes: Arc::new(Semaphore::new(megabytes as usize * 1024)),
+            large_kibibytes: Arc::new(Semaphore::new(megabytes as usize * 1024)),
+            small_kibibytes: Arc::new(Semaphore::new(megabytes as usize * 256)),
             threads: Arc::new(Semaphore::new(threads.clamp(1, 4))),
         }
     }
 
-    fn draw(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.kibibytes.clone().try_acquire_many_owned(bytes.div_ceil(1024).try_into().ok()?).ok()
+    /// Pays for a buffer that grows from `before` bytes to `after`.
+    fn draw(&self, before: usize, after: usize) -> Result<OwnedSemaphorePermit, Problem> {
+        let (share, bytes, which) = match after {
+            ..=SMALL_BODY => {
+                (&self.small_kibibytes, (after - before) * SMALL_BODY_WEIGHT, "request")
+            }
+            _ => (&self.large_kibibytes, after - before, "large"),
+        };
+        let kibibytes = bytes.div_ceil(1024).try_into().unwrap_or(u32::MAX);
+        let spent = |_| Problem::overloaded(format!("too many {which} bodies are in flight"));
+        share.clone().try_acquire_many_owned(kibibytes).map_err(spent)
     }
 }
 
@@ -79,8 +97,12 @@ impl<const LIMIT: usize> Body<LIMIT> {
             return Err(too_large());
         }
         let (mut buffer, mut held) = (Vec::new(), Vec::new());
+        let budget = request.app_data::<BodyBudget>();
         while let Some(chunk) = next_chunk(&mut payload).await? {
             if Some(chunk.len()) == declared && chunk.len() <= SMALL_BODY {
+                if let Some(budget) = budget.filter(|_| chunk.len() > READ_BUFFER) {
+                    held.push(budget.draw(0, chunk.len())?);
+                }
                 return Ok(Self { bytes: chunk, _held: held, threads: None });
             }
             let needed = buffer.len() + chunk.len();
@@ -90,17 +112,15 @@ impl<const LIMIT: usize> Body<LIMIT> {
             // Room is paid for as bytes come, so a caller who only declares a size holds none.
             if needed > buffer.capacity() {
                 let room = (needed * 2).min(declared.unwrap_or(LIMIT)).max(needed);
-                if let Some(budget) = request.app_data::<BodyBudget>().filter(|_| room > SMALL_BODY)
-                {
-                    let spent = || Problem::overloaded("too many large bodies are in flight");
-                    held.push(budget.draw(room - buffer.capacity()).ok_or_else(spent)?);
+                if let Some(budget) = budget {
+                    held.push(budget.draw(buffer.capacity(), room)?);
                 }
                 buffer.reserve_exact(room - buffer.len());
             }
             buffer.extend_from_slice(&chunk);
         }
-        let budget = request.app_data::<BodyBudget>().filter(|_| buffer.len() > SMALL_BODY);
-        let threads = budget.map(|budget| budget.threads.clone());
+        let large = budget.filter(|_| buffer.len() > SMALL_BODY);
+        let threads = large.map(|budget| budget.threads.clone());
         Ok(Self { bytes: buffer.into(), _held: held, threads })
     }
 
@@ -133,10 +153,10 @@ async fn next_chunk(payload: &mut Payload) -> Result<Option<Bytes>, Problem> {
     let chunk = match payload.next().now_or_never() {
         Some(chunk) => chunk,
         None => {
-            let patience = Context::deadline()
+            let limit = Context::deadline()
                 .time_left()
                 .map_or(LONGEST_PAUSE, |left| left.min(LONGEST_PAUSE));
-            tokio::time::timeout(patience, payload.next()).await.map_err(|_| {
+            tokio::time::timeout(limit, payload.next()).await.map_err(|_| {
                 Problem::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")
             })?
         }

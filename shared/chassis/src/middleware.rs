@@ -22,14 +22,14 @@ const CALLER_LEFT: u16 = 499;
 const UNMATCHED: &str = "unmatched";
 
 /// One per worker.
-pub(crate) struct Frame {
+pub(crate) struct RequestMiddleware {
     pub(crate) metrics: HttpMetrics,
     pub(crate) tracer: Option<Tracer>,
     pub(crate) deadline: Duration,
     pub(crate) routes: OnceCell<ResourceMap>,
 }
 
-impl Frame {
+impl RequestMiddleware {
     pub(crate) async fn around(
         &self,
         mut request: ServiceRequest,
@@ -45,7 +45,7 @@ impl Frame {
         let tracer = self.tracer.as_ref().filter(|_| !routine);
         let (context, span) = Context::accept(request.headers(), Some(self.deadline), tracer);
         let mut record = Record {
-            frame: self,
+            middleware: self,
             routes: self.routes.get_or_init(|| request.resource_map().clone()),
             method: request.method().clone(),
             uri: request.uri().clone(),
@@ -118,7 +118,7 @@ fn explain_routing_error(response: ServiceResponse) -> ServiceResponse {
 
 /// Records when dropped, so that a request whose caller left is counted too.
 struct Record<'a> {
-    frame: &'a Frame,
+    middleware: &'a RequestMiddleware,
     routes: &'a ResourceMap,
     method: Method,
     uri: Uri,
@@ -134,7 +134,7 @@ impl Drop for Record<'_> {
         let endpoint = endpoint.as_deref().unwrap_or(UNMATCHED);
         let left = || StatusCode::from_u16(CALLER_LEFT).unwrap_or_default();
         let status = self.status.unwrap_or_else(left);
-        self.frame.metrics.record(endpoint, &self.method, status, self.started.elapsed());
+        self.middleware.metrics.record(endpoint, &self.method, status, self.started.elapsed());
         self.span.served(method_label(&self.method), endpoint, status);
     }
 }

@@ -23,6 +23,7 @@ pub fn run<Args: clap::Parser>(
     args: Vec<OsString>,
     start: impl AsyncFnOnce(Args, Env) -> Result<Running, StartError>,
 ) -> ExitCode {
+    raise_open_file_limit();
     let outcome = System::new().block_on(async {
         if let [_, flag, port] = &args[..]
             && flag == "--probe"
@@ -48,6 +49,14 @@ pub fn run<Args: clap::Parser>(
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Raises the soft limit on open files to the hard one. The usual 1,024 is reached at about 500
+/// requests in flight, since each holds a connection in and a connection out.
+pub fn raise_open_file_limit() {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        eprintln!("warning: the limit on open files could not be raised: {error}");
     }
 }
 

@@ -10,11 +10,11 @@ use actix_web::middleware::from_fn;
 use actix_web::web::{self, Bytes, ServiceConfig};
 use actix_web::{App, HttpResponse, HttpServer};
 use client::Tracer;
-use resilience::{CircuitBreaker, Transition};
+use resilience::{CircuitBreaker, Redis, Transition};
 
 use crate::body::BodyBudget;
-use crate::frame::Frame;
 use crate::metrics::{BreakerSource, HttpMetrics, Metrics};
+use crate::middleware::RequestMiddleware;
 use crate::settings::ServerSettings;
 use crate::traces::Traces;
 use crate::{Env, Health, Running, STALLED_READER, StartError, listen, logs, openapi};
@@ -51,13 +51,13 @@ impl Service {
     ) -> Result<Self, StartError> {
         logs::init(name, settings.log_level.unwrap_or_default(), settings.log_encoding);
         let metrics = Metrics::new(metrics_prefix, &settings.environment)?;
-        let collector = settings.otel_exporter_otlp_endpoint.as_ref();
+        let traces = settings.traces.as_ref().map(|traces| Traces::export(name, traces));
         Ok(Self {
             name,
             port: settings.port.unwrap_or(default_port),
             deadline: DEFAULT_DEADLINE,
             health: Health::new(name, BreakerSource::observed_by(&metrics)),
-            traces: collector.map(|collector| Traces::export(name, collector)).transpose()?,
+            traces: traces.transpose()?,
             metrics,
             settings,
             openapi: Default::default(),
@@ -100,6 +100,13 @@ impl Service {
         self.health.breakers.add(list);
     }
 
+    /// Shows the state of Redis in the probes and the metrics.
+    pub fn watch_redis(&self, redis: Option<Redis>) {
+        let breakers: Vec<_> = redis.iter().map(|redis| redis.breaker().clone()).collect();
+        self.watch_changing(move || breakers.clone());
+        self.health.watch_redis(move || redis.clone());
+    }
+
     /// The longest that a request may take, reading its body included; 10 s unless set.
     /// A caller can only shorten it.
     #[must_use]
@@ -137,7 +144,7 @@ impl Service {
         let (metrics, health) = (self.metrics.clone(), self.health.clone());
         let (tracer, deadline) = (self.tracer(), self.deadline);
         let mut server = HttpServer::new(move || {
-            let frame = Rc::new(Frame {
+            let middleware = Rc::new(RequestMiddleware {
                 metrics: HttpMetrics::new(&metrics),
                 tracer: tracer.clone(),
                 deadline,
@@ -157,8 +164,8 @@ impl Service {
                     )
                 }))
                 .wrap(from_fn(move |request, next| {
-                    let frame = frame.clone();
-                    async move { frame.around(request, next).await }
+                    let middleware = middleware.clone();
+                    async move { middleware.around(request, next).await }
                 }))
         })
         .keep_alive(KEEP_ALIVE)

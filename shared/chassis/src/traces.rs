@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use client::{BaseUrl, Reply, Tracer, Upstream};
+use client::{Reply, Tracer, Upstream};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{RetryPolicy, SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use resilience::Policy;
+use resilience::{LimitedLog, Policy};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::StartError;
+use crate::settings::TraceSettings;
 
 const EXPORT_LIMIT: Duration = Duration::from_secs(3);
 
@@ -20,14 +21,18 @@ type Export = (Request<Bytes>, oneshot::Sender<Result<Reply, client::Error>>);
 pub(crate) struct Traces(SdkTracerProvider);
 
 impl Traces {
-    pub(crate) fn export(service: &'static str, collector: &BaseUrl) -> Result<Self, StartError> {
+    pub(crate) fn export(
+        service: &'static str,
+        settings: &TraceSettings,
+    ) -> Result<Self, StartError> {
         let policy = Policy::builder("the trace collector").deadline(EXPORT_LIMIT).build()?;
-        let collector = Upstream::new(collector.clone(), policy);
+        let collector = Upstream::third_party(settings.endpoint.clone(), policy)?;
+        let service = settings.service_name.clone().unwrap_or(service.into());
         let (sender, exports) = mpsc::channel(1);
         actix_web::rt::spawn(deliver(exports, collector));
         let exporter = SpanExporter::builder()
             .with_http()
-            .with_http_client(Courier(sender))
+            .with_http_client(ChannelClient(sender))
             // Spans are not worth holding up the ones behind them.
             .with_retry_policy(RetryPolicy::disabled())
             .build()
@@ -50,20 +55,21 @@ impl Traces {
 
 /// The SDK exports from its own thread, where awc cannot run, so bytes cross a channel.
 #[derive(Debug)]
-struct Courier(mpsc::Sender<Export>);
+struct ChannelClient(mpsc::Sender<Export>);
 
 #[async_trait::async_trait]
-impl HttpClient for Courier {
+impl HttpClient for ChannelClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let (answer, answered) = oneshot::channel();
-        self.0.send((request, answer)).await?;
-        Ok(Response::new(answered.await??.body))
+        let (respond, received) = oneshot::channel();
+        self.0.send((request, respond)).await?;
+        Ok(Response::new(received.await??.body))
     }
 }
 
 async fn deliver(mut exports: mpsc::Receiver<Export>, collector: Upstream) {
-    while let Some((request, answer)) = exports.recv().await {
-        let mut call = collector.post("/v1/traces");
+    let losses = LimitedLog::new();
+    while let Some((request, respond)) = exports.recv().await {
+        let mut call = collector.post("");
         // They include `OTEL_EXPORTER_OTLP_HEADERS`. The SDK and actix differ in their types.
         for (name, value) in request.headers() {
             if let (Ok(name), Ok(value)) = (name.as_str().parse(), value.as_bytes().try_into()) {
@@ -71,6 +77,12 @@ async fn deliver(mut exports: mpsc::Receiver<Export>, collector: Upstream) {
             }
         }
         let call = call.body("application/x-protobuf", request.into_body());
-        let _ = answer.send(call.send(Reply::success).await);
+        // Any response is taken, so that a refusal is logged once, here, with what it costs.
+        let response = call.send(Ok).await;
+        if let Some(refusal) = response.as_ref().ok().filter(|reply| !reply.status.is_success()) {
+            let status = refusal.status;
+            losses.warn(format_args!("spans are lost: the trace collector responded {status}"));
+        }
+        let _ = respond.send(response);
     }
 }

@@ -1,21 +1,24 @@
-//! What counts as a failure. No message here holds an address, so each is fit for a caller.
+//! What counts as a failure. No message here holds an address, so each is fit for a client.
+//! An error's source may hold one, and is for the log.
 
 use std::fmt;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_http::StatusCode;
 use actix_http::header::HeaderMap;
 use resilience::{Classify, Failure, Policy, Rejected};
 
+use crate::tunnel::TunnelRefused;
 use crate::{Blame, Context, Reply, retry_after};
 
 /// Why one attempt failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
     /// Nothing was sent.
-    #[error("could not be reached ({0})")]
-    Unreachable(io::ErrorKind),
+    #[error("could not be reached ({})", summary(.0))]
+    Unreachable(#[source] Arc<io::Error>),
     /// The request may have arrived.
     #[error("closed the connection before it had answered")]
     Disconnected,
@@ -30,7 +33,23 @@ pub enum Fault {
     BadRequest(String),
 }
 
+/// Why a connection failed, without the host names that a certificate error quotes.
+fn summary(error: &io::Error) -> String {
+    let Some(inner) = error.get_ref() else { return error.kind().to_string() };
+    match inner.downcast_ref() {
+        Some(rustls::Error::InvalidCertificate(_)) => "its certificate is not trusted".into(),
+        Some(_) => "the TLS handshake failed".into(),
+        None if inner.is::<TunnelRefused>() => "the proxy refused it".into(),
+        None => error.kind().to_string(),
+    }
+}
+
 impl Fault {
+    /// For a connection that could not be made.
+    pub fn unreachable(cause: impl Into<io::Error>) -> Self {
+        Self::Unreachable(Arc::new(cause.into()))
+    }
+
     /// For an answer that arrived whole but makes no sense.
     pub fn unusable(why: impl ToString) -> Self {
         Self::Unusable(why.to_string())
@@ -104,6 +123,26 @@ impl Error {
         &self.cause
     }
 
+    /// The message followed by what caused it. It may hold an address, so it is for the log.
+    pub fn with_causes(&self) -> String {
+        let first: &dyn std::error::Error = self;
+        let chain = std::iter::successors(Some(first), |error| error.source());
+        chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    }
+
+    /// Whether an operator should hear of it. A refusal of our own, a client's short deadline and
+    /// an ordinary 4xx say nothing about the upstream, but refused credentials do.
+    pub(crate) fn deserves_a_warning(&self) -> bool {
+        match &self.cause {
+            resilience::Error::Rejected(_) | resilience::Error::DeadlineExceeded => false,
+            resilience::Error::TimedOut => true,
+            resilience::Error::Failed(fault) => {
+                self.reply().is_some_and(|reply| matches!(reply.status.as_u16(), 401 | 403 | 407))
+                    || fault.classify() != Failure::Neutral
+            }
+        }
+    }
+
     /// The upstream's answer, if it was its status that failed the call.
     pub fn reply(&self) -> Option<&Reply> {
         match &self.cause {
@@ -156,7 +195,14 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match &self.cause {
+            resilience::Error::Failed(fault) => fault.source(),
+            _ => None,
+        }
+    }
+}
 
 impl Classify for Error {
     fn classify(&self) -> Failure {

@@ -20,11 +20,13 @@ mod context;
 mod error;
 mod forward;
 mod pool;
+mod proxy;
 mod replicas;
 mod reply;
 mod tls;
 mod trace;
 mod transport;
+mod tunnel;
 mod upstream;
 pub mod wire;
 
@@ -35,8 +37,9 @@ pub use error::{Error, Fault};
 pub use forward::{
     Content, Download, ForwardError, Forwarder, Incoming, Outgoing, UploadError, join_burst,
 };
+pub use proxy::Proxy;
 pub use replicas::{HealthCheck, Replica, ReplicaSettings, Replicas, Resolver};
 pub use reply::{Reply, retry_after};
-pub use tls::{Trust, crypto_provider};
+pub use tls::{Trust, TrustError, crypto_provider};
 pub use trace::{Span, Tracer};
 pub use upstream::{Call, Upstream};

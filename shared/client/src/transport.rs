@@ -20,11 +20,15 @@ use futures_util::future::LocalBoxFuture;
 use crate::pool::{Pool, Pooled};
 use crate::replicas::Choice;
 use crate::wire::{CONNECT_TIMEOUT, Endpoint, joined};
-use crate::{Fault, Reply, join_burst};
+use crate::{BaseUrl, Fault, Proxy, Reply, join_burst, tunnel};
 
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
-    /// The path and the query.
+    /// The server that the request is for.
+    pub(crate) origin: &'a BaseUrl,
+    /// With a proxy, the chosen replica is one of the proxy's addresses.
+    pub(crate) proxy: Option<&'a Proxy>,
+    /// The path and the query, or the whole URL if a proxy is to relay the request.
     pub(crate) target: Uri,
     pub(crate) fields: &'a dyn Fn(&mut HeaderMap),
     pub(crate) body: Option<&'a Bytes>,
@@ -44,7 +48,7 @@ struct Line {
     head: Rc<RequestHead>,
     /// The time allowed for connecting. It is taken by an exchange that connects, which awc
     /// does not otherwise tell.
-    patience: Rc<Cell<Option<Duration>>>,
+    connect_timeout: Rc<Cell<Option<Duration>>>,
 }
 
 thread_local! {
@@ -65,11 +69,12 @@ async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
     join_burst().await;
     let mut pooled = Line::unpark(replica);
     let (line, mut head, payload) = loop {
-        let mut line = pooled.take().unwrap_or_else(|| Line::to(replica.endpoint()));
+        let mut line = pooled.take().unwrap_or_else(|| Line::to(&request));
         match line.send(&request).await.map_err(fault) {
             Ok((head, payload)) => break (line, head, payload),
             // The server closed an idle connection just as it was reused.
-            Err(Fault::Disconnected) if request.idempotent && line.patience.get().is_some() => {}
+            Err(Fault::Disconnected)
+                if request.idempotent && line.connect_timeout.get().is_some() => {}
             Err(fault) => return Err(fault),
         }
     };
@@ -95,14 +100,24 @@ async fn read(mut payload: Payload, limit: usize) -> Result<Bytes, Fault> {
 }
 
 impl Line {
-    fn to(endpoint: &Endpoint) -> Self {
-        let patience = Rc::<Cell<Option<Duration>>>::default();
-        let (destination, allowed) = (Rc::new(endpoint.clone()), patience.clone());
+    fn to(request: &Request<'_>) -> Self {
+        let endpoint = request.choice.replica.endpoint();
+        let is_https = request.origin.url().scheme() == "https";
+        let tunnel = request.proxy.filter(|_| is_https);
+        let tunnel = tunnel.map(|proxy| (proxy.clone(), request.origin.clone()));
+        let connect_timeout = Rc::<Cell<Option<Duration>>>::default();
+        let (route, allowed) =
+            (Rc::new((Endpoint::clone(endpoint), tunnel)), connect_timeout.clone());
         let tcp = fn_service(move |to: ConnectInfo<Uri>| {
-            let (destination, patience) = (destination.clone(), allowed.take());
+            let (route, connect_timeout) = (route.clone(), allowed.take());
             async move {
-                let socket = destination.connect_tcp(patience.unwrap_or(CONNECT_TIMEOUT)).await;
-                let socket = socket.map_err(connect::ConnectError::Io)?;
+                let (endpoint, tunnel) = &*route;
+                let socket = endpoint.connect_tcp(connect_timeout.unwrap_or(CONNECT_TIMEOUT)).await;
+                let mut socket = socket.map_err(connect::ConnectError::Io)?;
+                if let Some((proxy, origin)) = tunnel {
+                    let opened = tunnel::open(&mut socket, proxy, origin).await;
+                    opened.map_err(connect::ConnectError::Io)?;
+                }
                 Ok(Connection::new(to.request().clone(), socket))
             }
         });
@@ -113,9 +128,9 @@ impl Line {
             .timeout(CONNECT_TIMEOUT * 2)
             .finish();
         // awc hashes the name twice in each exchange, and needs it only for TLS.
-        let uri = match endpoint.url().url() {
-            url if url.scheme() == "https" => url.as_str().parse().expect("a base URL is a URI"),
-            _ => Uri::from_static("http://a"),
+        let uri = match is_https {
+            true => request.origin.url().as_str().parse().expect("a base URL is a URI"),
+            false => Uri::from_static("http://a"),
         };
         let send = move |head, body| -> Sending {
             let connecting = connector.call(awc::Connect { uri: uri.clone(), addr: None });
@@ -123,11 +138,11 @@ impl Line {
                 connecting.await?.send_request(RequestHeadType::Rc(head, None), body).await
             })
         };
-        Self { send: Box::new(send), head: Rc::default(), patience }
+        Self { send: Box::new(send), head: Rc::default(), connect_timeout }
     }
 
     fn send(&mut self, request: &Request<'_>) -> Sending {
-        self.patience.set(Some(request.choice.connect_timeout));
+        self.connect_timeout.set(Some(request.choice.connect_timeout));
         let head = Rc::make_mut(&mut self.head);
         head.headers.clear();
         (head.method, head.uri) = (request.method.clone(), request.target.clone());
@@ -144,9 +159,9 @@ impl Line {
 
 fn fault(error: SendRequestError) -> Fault {
     match error {
-        SendRequestError::Connect(ConnectError::Io(error)) => Fault::Unreachable(error.kind()),
+        SendRequestError::Connect(ConnectError::Io(error)) => Fault::unreachable(error),
         SendRequestError::Connect(ConnectError::Timeout) => {
-            Fault::Unreachable(io::ErrorKind::TimedOut)
+            Fault::unreachable(io::ErrorKind::TimedOut)
         }
         SendRequestError::Response(ParseError::Io(_) | ParseError::Incomplete) => {
             Fault::Disconnected

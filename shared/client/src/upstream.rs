@@ -5,13 +5,14 @@ use actix_http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use actix_http::{Method, Uri};
 use awc::http::uri::PathAndQuery;
 use bytes::Bytes;
-use resilience::{Attempt, Deadline, Policy};
+use resilience::{Attempt, Deadline, InvalidSetting, LimitedLog, Policy};
 use serde::Serialize;
+use url::Position;
 
 use crate::base_url::Escaping;
 use crate::replicas::Choice;
 use crate::transport::{Request, exchange};
-use crate::{BaseUrl, Context, Error, Fault, ReplicaSettings, Replicas, Reply, Trust};
+use crate::{BaseUrl, Context, Error, Fault, Proxy, ReplicaSettings, Replicas, Reply, Trust};
 
 const LARGEST_REPLY: usize = 2 << 20;
 const USER_AGENT: HeaderValue =
@@ -26,13 +27,28 @@ pub struct Upstream {
     base: Arc<BaseUrl>,
     policy: Policy,
     replicas: Replicas,
+    proxy: Option<Arc<Proxy>>,
+    failures: Arc<LimitedLog>,
 }
 
 impl Upstream {
     /// Errors name the upstream by its policy's name, never by its address.
     pub fn new(base: BaseUrl, policy: Policy) -> Self {
         let replicas = Replicas::of(&base, policy.name(), ReplicaSettings::default());
-        Self { base: Arc::new(base), policy, replicas }
+        Self { base: Arc::new(base), policy, replicas, proxy: None, failures: Arc::default() }
+    }
+
+    /// An API outside the stack, which is reached through the proxy that the environment names.
+    pub fn third_party(base: BaseUrl, policy: Policy) -> Result<Self, InvalidSetting> {
+        let proxy = Proxy::from_env(&base)?;
+        Ok(Self::new(base, policy).through(proxy))
+    }
+
+    /// Sends every request through `proxy`, which also looks the server's name up.
+    #[must_use]
+    pub fn through(self, proxy: Option<Proxy>) -> Self {
+        let settings = self.replicas.settings().clone();
+        Self { proxy: proxy.map(Arc::new), ..self }.with_replicas(settings)
     }
 
     /// Checks the server's certificate against other authorities than the public ones.
@@ -45,7 +61,8 @@ impl Upstream {
     /// Finds and reaches the replicas behind the URL's host in another way.
     #[must_use]
     pub fn with_replicas(self, settings: ReplicaSettings) -> Self {
-        Self { replicas: Replicas::of(&self.base, self.policy.name(), settings), ..self }
+        let first_hop = self.proxy.as_deref().map_or(&*self.base, Proxy::url);
+        Self { replicas: Replicas::of(first_hop, self.policy.name(), settings), ..self }
     }
 
     /// The policy, and through it the breaker.
@@ -144,9 +161,13 @@ impl Call<'_> {
         let replicas = self.upstream.replicas.current(self.deadline).await;
         let attempt = |choice, attempt| self.attempt(choice, attempt, context.as_ref(), &read);
         let outcome = call.run_on(self.upstream.replicas.balancer(&replicas, None), attempt).await;
-        outcome
-            .map_err(|cause| Error::new(policy, cause))
-            .inspect_err(|error| log::debug!("{error}"))
+        outcome.map_err(|cause| Error::new(policy, cause)).inspect_err(|error| {
+            if error.deserves_a_warning() {
+                self.upstream.failures.warn(error.with_causes());
+            } else {
+                log::debug!("{error}");
+            }
+        })
     }
 
     async fn attempt<T>(
@@ -156,11 +177,21 @@ impl Call<'_> {
         context: Option<&Context>,
         read: &impl Fn(Reply) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let Upstream { base, policy, .. } = self.upstream;
+        let Upstream { base, policy, proxy, .. } = self.upstream;
+        // Inside a tunnel, the proxy's credentials would go to the server.
+        let relay = proxy.as_deref().filter(|_| base.url().scheme() == "http");
         let span = context.map(|context| context.begin_attempt(policy.name(), attempt));
         let mut span = span.unwrap_or_default();
         let fields = |headers: &mut HeaderMap| {
             headers.insert(header::USER_AGENT, USER_AGENT);
+            if proxy.is_some() {
+                let host = &base.url()[Position::BeforeHost..Position::AfterPort];
+                headers.insert(header::HOST, host.parse().expect("an authority is ASCII"));
+            }
+            if let Some(credentials) = relay.and_then(Proxy::authorization) {
+                let value = credentials.parse().expect("Base64 is ASCII");
+                headers.insert(header::PROXY_AUTHORIZATION, value);
+            }
             for (name, value) in &self.headers {
                 headers.insert(name.clone(), value.clone());
             }
@@ -171,9 +202,16 @@ impl Call<'_> {
                 headers.insert(HeaderName::from_static(name), value);
             });
         };
-        let target = PathAndQuery::try_from(base.target(self.path, &self.query)).map(Uri::from);
+        let mut target = base.target(self.path, &self.query);
+        if relay.is_some() {
+            // awc writes only a URI's path and query, so the whole URL goes in their place.
+            target.insert_str(0, &base.url()[..Position::AfterPort]);
+        }
+        let target = PathAndQuery::try_from(target).map(Uri::from);
         let request = Request {
             method: &self.method,
+            origin: base,
+            proxy: proxy.as_deref(),
             target: target.map_err(|error| Fault::BadRequest(error.to_string()))?,
             fields: &fields,
             body: self.body.as_ref().map_err(Fault::clone)?.as_ref(),

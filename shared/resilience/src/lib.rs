@@ -44,6 +44,7 @@ mod deadline;
 mod error;
 mod flight;
 mod hedge;
+mod limited_log;
 mod limiter;
 mod lockfree;
 mod policy;
@@ -62,6 +63,7 @@ pub use deadline::{Deadline, DeadlineExceeded};
 pub use error::{Classify, Error, Failure, InvalidSetting, Rejected};
 pub use flight::{FlightError, SingleFlight};
 pub use hedge::Hedge;
+pub use limited_log::LimitedLog;
 #[cfg(feature = "redis")]
 pub use limiter::SharedLimiter;
 pub use limiter::{Clock, Decision, KeyedLimiter, Limiter, ManualClock, Rate, address_key};

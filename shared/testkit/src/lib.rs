@@ -2,6 +2,7 @@
 //!
 //! Everything here blocks, and panics when it cannot do its job: a test has no better answer.
 
+mod certificate;
 mod clickhouse;
 mod http;
 mod pgbouncer;
@@ -13,6 +14,7 @@ mod stack;
 mod upstream;
 mod wait;
 
+pub use certificate::Certificate;
 pub use clickhouse::ClickHouse;
 pub use http::{Http, Reply, Request, exchange};
 pub use nix::sys::signal::Signal;

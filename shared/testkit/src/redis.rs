@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{Process, Signal, free_port};
+use crate::{Certificate, Process, Signal, free_port};
 
 /// A real `redis-server` that stores nothing on disk.
 pub struct Redis {
@@ -12,6 +12,19 @@ impl Redis {
     pub fn start() -> Self {
         let port = free_port();
         Self { process: launch(port), port }
+    }
+
+    /// Also listens with TLS, and gives that port. `cli` still uses the plain one.
+    pub fn start_with_tls(certificate: &Certificate) -> (Self, u16) {
+        let (port, tls_port) = (free_port(), free_port());
+        let mut command = command(port);
+        command.args(["--tls-port", &tls_port.to_string(), "--tls-auth-clients", "no"]);
+        command.arg("--tls-cert-file").arg(certificate.file());
+        command.arg("--tls-key-file").arg(certificate.key_file());
+        let mut process = Process::spawn(&mut command);
+        process.wait_for_port(port);
+        process.wait_for_port(tls_port);
+        (Self { process, port }, tls_port)
     }
 
     pub fn url(&self) -> String {
@@ -45,9 +58,14 @@ impl Redis {
     }
 }
 
+fn command(port: u16) -> Command {
+    let mut command = Command::new("redis-server");
+    command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
+    command
+}
+
 fn launch(port: u16) -> Process {
-    let options = ["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()];
-    let mut process = Process::spawn(Command::new("redis-server").args(options));
+    let mut process = Process::spawn(&mut command(port));
     process.wait_for_port(port);
     process
 }

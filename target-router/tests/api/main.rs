@@ -1,3 +1,4 @@
+mod outside_systems;
 mod rate_limit;
 mod routing;
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use resilience::Redis;
+use resilience::{InvalidSetting, Redis};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
@@ -44,7 +44,7 @@ impl Env {
 
     /// The Redis that `REDIS_URL` names, if it is set. Nothing connects until it is used.
     pub fn redis(&self) -> Result<Option<Redis>, SettingsError> {
-        let redis = self.get("REDIS_URL").map(Redis::open).transpose();
+        let redis = self.get("REDIS_URL").map(open_redis).transpose();
         redis.map_err(|error| SettingsError::new("REDIS_URL", format!("must be {}", error.must_be)))
     }
 
@@ -84,6 +84,11 @@ impl<Name: AsRef<str>, Value: ToString> FromIterator<(Name, Value)> for Env {
     fn from_iter<Pairs: IntoIterator<Item = (Name, Value)>>(pairs: Pairs) -> Self {
         pairs.into_iter().fold(Self::default(), |env, (name, value)| env.with(name.as_ref(), value))
     }
+}
+
+/// A Redis whose `rediss://` URL trusts what every other outgoing connection does.
+pub fn open_redis(url: &str) -> Result<Redis, InvalidSetting> {
+    Redis::open_with_tls(url, Some(client::Trust::default().client_config(&[])))
 }
 
 /// For `#[serde(default, deserialize_with = "flag")]`: a boolean in any letter case, or 1 or 0.

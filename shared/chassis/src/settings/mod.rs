@@ -2,11 +2,13 @@
 
 mod env;
 mod server;
+mod traces;
 mod variables;
 mod yaml;
 
-pub use env::{Env, flag};
+pub use env::{Env, flag, open_redis};
 pub use server::ServerSettings;
+pub use traces::TraceSettings;
 pub use variables::parse_yaml_with_variables;
 pub use yaml::{parse_yaml, read_text, read_yaml};
 

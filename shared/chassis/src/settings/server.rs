@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Env, SettingsError};
+use super::{Env, SettingsError, TraceSettings};
 use crate::logs::{Encoding, Level};
 
 /// The variables that every process reads.
@@ -22,13 +22,14 @@ pub struct ServerSettings {
     pub log_level: Option<Level>,
     /// `LOG_ENCODING`.
     pub log_encoding: Encoding,
-    /// `BODY_BUDGET_MB`: memory for all the large request bodies in flight.
+    /// `BODY_BUDGET_MB`: memory for all the request bodies in flight.
     pub body_budget_mb: u32,
     /// `SHUTDOWN_DELAY`: how long to go on serving, with readiness failing, after SIGTERM.
     #[serde(with = "humantime_serde")]
     pub shutdown_delay: Duration,
-    /// `OTEL_EXPORTER_OTLP_ENDPOINT`: where traces go; nowhere unless set.
-    pub otel_exporter_otlp_endpoint: Option<client::BaseUrl>,
+    /// From the `OTEL_` variables; traces go nowhere unless they name an endpoint.
+    #[serde(skip)]
+    pub traces: Option<TraceSettings>,
 }
 
 impl Default for ServerSettings {
@@ -42,7 +43,7 @@ impl Default for ServerSettings {
             log_encoding: Encoding::Console,
             body_budget_mb: 128,
             shutdown_delay: Duration::ZERO,
-            otel_exporter_otlp_endpoint: None,
+            traces: None,
         }
     }
 }
@@ -50,6 +51,6 @@ impl Default for ServerSettings {
 impl ServerSettings {
     /// Reads them from the environment.
     pub fn from_env(env: &Env) -> Result<Self, SettingsError> {
-        env.section("")
+        Ok(Self { traces: TraceSettings::from_env(env)?, ..env.section("")? })
     }
 }

@@ -57,6 +57,21 @@ fn large_bodies_share_a_budget_that_small_ones_do_not_need() {
 }
 
 #[test]
+fn stalled_small_bodies_are_bounded_too_and_leave_ordinary_requests_alone() {
+    let shop = shop(&[("BODY_BUDGET_MB", "1")]);
+    let mut stalled = Vec::new();
+    let refusal = wait_for("stalled posts hold the budget", || {
+        let mut holder = TcpStream::connect(shop.service.address()).unwrap();
+        let _ = holder.write_all((head("content-length: 65001") + &"x".repeat(65_000)).as_bytes());
+        stalled.push(holder);
+        let reply = shop.http.request("POST", "/size").body(vec![0; 60_000]).try_send().ok();
+        reply.filter(|reply| reply.status != 200)
+    });
+    refusal.assert_problem(503, "request bodies");
+    assert_eq!(shop.http.post("/size", "small").ok(), 5);
+}
+
+#[test]
 fn an_endless_body_that_nobody_reads_does_not_keep_its_connection() {
     let shop = shop(&[]);
     let request =

@@ -16,7 +16,7 @@ use futures_util::future::join_all;
 pub use health::HealthCheck;
 use parking_lot::Mutex;
 pub use replica::Replica;
-use resilience::{Deadline, InvalidSetting, SingleFlight};
+use resilience::{Deadline, InvalidSetting, LimitedLog, SingleFlight};
 pub use settings::{ReplicaSettings, Resolver};
 use tokio::task::AbortHandle;
 
@@ -46,6 +46,7 @@ struct Shared {
     has_names: bool,
     looked_up: load::Seconds,
     lookup: SingleFlight<(), ()>,
+    lookup_failures: LimitedLog,
     checks: Mutex<Option<AbortHandle>>,
 }
 
@@ -90,6 +91,7 @@ impl Replicas {
             list: ArcSwap::default(),
             looked_up: load::Seconds::default(),
             lookup: SingleFlight::new(LOOKUP_LIMIT),
+            lookup_failures: LimitedLog::new(),
             checks: Mutex::new(None),
         };
         shared.looked_up.set(f64::NEG_INFINITY);
@@ -156,10 +158,18 @@ impl Shared {
             self.looked_up.set(load::now());
         }
         let addresses = self.servers.iter().cloned().map(|server| {
-            let resolver = self.settings.resolver.clone();
+            let shared = self.clone();
             tokio::task::spawn_blocking(move || match server.literal_address() {
                 Ok(address) => vec![address],
-                Err((host, port)) => resolver(host, port).unwrap_or_default(),
+                Err((host, port)) => {
+                    (shared.settings.resolver)(host, port).unwrap_or_else(|error| {
+                        let name = &shared.name;
+                        shared
+                            .lookup_failures
+                            .warn(format_args!("{name}: DNS for {host}: {error}"));
+                        Vec::new()
+                    })
+                }
             })
         });
         let addresses = join_all(addresses).await;

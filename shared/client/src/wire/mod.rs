@@ -84,7 +84,7 @@ pub enum WireError {
 impl From<WireError> for Fault {
     fn from(error: WireError) -> Self {
         match error {
-            WireError::Connect(kind) => Self::Unreachable(kind),
+            WireError::Connect(kind) => Self::unreachable(kind),
             WireError::BadTarget => Self::BadRequest(error.to_string()),
             WireError::BadReply => Self::unusable("not valid HTTP"),
             WireError::Reset | WireError::Closed | WireError::CutShort => Self::Disconnected,

@@ -93,7 +93,7 @@ impl SharedLimiter {
         self.0.local.peek(key)
     }
 
-    /// Decisions made locally because Redis did not answer.
+    /// Decisions made locally because Redis failed or refused.
     pub fn fallbacks(&self) -> u64 {
         self.0.fallbacks.load(Relaxed)
     }

@@ -5,6 +5,7 @@ mod breaker_model;
 mod cache;
 mod concurrency;
 mod hedge;
+mod limited_log;
 mod limiter;
 mod retry;
 mod settings;

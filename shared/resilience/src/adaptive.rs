@@ -1,4 +1,7 @@
-//! A concurrency limit that finds the callee's capacity from its latency.
+//! A concurrency limit that sheds calls only when the callee has a real queue.
+//!
+//! A queue delays even the fastest call, grows while the callee is overloaded, and shrinks when
+//! the limit does. Calls that are slow by design, such as long polls, show none of these signs.
 
 use crate::{
     Rejected,
@@ -18,6 +21,12 @@ use tokio::time::Instant;
 
 /// A round of samples holds at least this many.
 const ROUND: u32 = 10;
+/// Latency that moves by this factor from one round to the next has risen or fallen.
+const CHANGE: f64 = 1.15;
+/// One rise may be a shift to slower work, so shedding starts after this many in a row.
+const RISES: u32 = 3;
+/// Shedding ends if the limit has been cut by this factor and latency has not fallen.
+const FRUITLESS_CUT: f64 = 3.0;
 
 /// The settings of an [`AdaptiveLimit`].
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -50,7 +59,7 @@ impl Adaptive {
     pub fn build(self) -> Result<AdaptiveLimit, InvalidSetting> {
         require((1..=self.max).contains(&self.min), "adaptive.min", "from 1 to `max`")?;
         require(self.tolerance > 1.0, "adaptive.tolerance", "above 1")?;
-        let round = Mutex::new(Round::new(Instant::now(), f64::INFINITY));
+        let round = Mutex::new(Round::new(Instant::now(), Trend::default()));
         Ok(AdaptiveLimit(Arc::new(Shared {
             settings: self,
             limit: self.max.into(),
@@ -85,39 +94,77 @@ struct Shared {
 struct Round {
     began: Instant,
     calls: u32,
-    seconds: f64,
+    /// The latency of the fastest call, in seconds.
+    fastest: f64,
     peak: u32,
-    /// The mean latency of the best round, in seconds.
-    unloaded: f64,
+    trend: Trend,
+}
+
+/// What earlier rounds have shown. Each latency is that of a round's fastest call.
+#[derive(Debug, Clone, Copy, Default)]
+struct Trend {
+    unloaded: Option<f64>,
+    latest: f64,
+    rises: u32,
+    /// The concurrency and the latency at the worst round since latency was last healthy.
+    worst: Option<(u32, f64)>,
+    /// Whether a queue has been found and the limit has not yet returned to its maximum.
+    shedding: bool,
+}
+
+impl Trend {
+    fn next_limit(&mut self, settings: Adaptive, limit: u32, peak: u32, latency: f64) -> u32 {
+        let Adaptive { min, max, tolerance, slack } = settings;
+        let earlier = std::mem::replace(&mut self.latest, latency);
+        self.rises = if latency > earlier * CHANGE && earlier > 0.0 { self.rises + 1 } else { 0 };
+        // At the least concurrency there is no queue to blame, so the callee has become slower.
+        let is_unloaded = peak <= min && !self.shedding && self.rises == 0;
+        let unloaded =
+            self.unloaded.filter(|_| !is_unloaded).map_or(latency, |old| old.min(latency));
+        self.unloaded = Some(unloaded);
+        let healthy = unloaded * tolerance + slack.as_secs_f64();
+        if latency <= healthy {
+            let next = limit.saturating_add(limit.isqrt()).min(max);
+            (self.worst, self.shedding) = (None, self.shedding && next < max);
+            return next;
+        }
+        // A queue that has filled every place cannot grow, so the limit itself must test for it.
+        self.shedding |= self.rises >= RISES || (self.rises > 0 && peak >= max - max / 4);
+        if !self.shedding {
+            return limit;
+        }
+        let (most, worst) =
+            self.worst.filter(|(_, worst)| worst * CHANGE > latency).unwrap_or((peak, latency));
+        self.worst = Some((most, worst));
+        let is_cut =
+            f64::from(most) >= f64::from(peak) * FRUITLESS_CUT || (limit == min && most >= 2 * min);
+        if is_cut && latency * CHANGE > worst {
+            *self = Self { unloaded: Some(latency), latest: latency, ..Self::default() };
+            return max;
+        }
+        ((f64::from(limit.min(peak)) * (healthy / latency).clamp(0.5, 0.9)) as u32).clamp(min, max)
+    }
 }
 
 impl Round {
-    fn new(began: Instant, unloaded: f64) -> Self {
-        Self { began, calls: 0, seconds: 0.0, peak: 0, unloaded }
+    fn new(began: Instant, trend: Trend) -> Self {
+        Self { began, calls: 0, fastest: f64::INFINITY, peak: 0, trend }
     }
 
     /// Adds a call, and gives the next limit if that ends the round.
     fn add(&mut self, call: &AdaptivePermit<'_>, limit: u32, now: Instant) -> Option<u32> {
-        let Adaptive { min, max, tolerance, slack } = call.shared.settings;
         if call.started < self.began {
             return None;
         }
         self.calls += 1;
-        self.seconds += (now - call.started).as_secs_f64();
+        self.fastest = self.fastest.min((now - call.started).as_secs_f64());
         self.peak = self.peak.max(call.in_flight);
         if self.calls < ROUND.max(self.peak.min(limit) / 2) {
             return None;
         }
-        let (latency, peak) = (self.seconds / f64::from(self.calls), self.peak);
-        // At the least concurrency there is no queue to blame, so the callee has become slower.
-        *self = Self::new(now, if peak <= min { latency } else { self.unloaded.min(latency) });
-        let healthy = self.unloaded * tolerance + slack.as_secs_f64();
-        let next = if latency > healthy {
-            (f64::from(limit.min(peak)) * (healthy / latency).clamp(0.5, 0.9)) as u32
-        } else {
-            limit.saturating_add(limit.isqrt())
-        };
-        Some(next.clamp(min, max))
+        let next = self.trend.next_limit(call.shared.settings, limit, self.peak, self.fastest);
+        *self = Self::new(now, self.trend);
+        Some(next)
     }
 }
 

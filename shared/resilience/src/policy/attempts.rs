@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     AdaptivePermit, BulkheadPermit, CircuitBreaker, Classify, Deadline, Error, Failure, Permit,
-    Rejected,
+    Rejected, RetryBudget,
 };
 use std::{
     future::poll_fn,
@@ -35,6 +35,8 @@ struct Attempts<'a, S, C> {
     /// The sooner of the policy's deadline and the caller's.
     deadline: Deadline,
     started: u32,
+    /// Whether the targets have asked for the running attempt to be raced.
+    testing_target: bool,
 }
 
 impl<'a> Call<'a> {
@@ -55,10 +57,9 @@ impl<'a> Call<'a> {
             return Err(Error::DeadlineExceeded);
         }
         let deadline = self.caller.min(Deadline::counted_from(now, policy.deadline));
-        let mut attempts = Attempts { call: self, targets, attempt, deadline, started: 0 };
-        if let Some(budget) = &policy.budget {
-            budget.deposit();
-        }
+        let mut attempts =
+            Attempts { call: self, targets, attempt, deadline, started: 0, testing_target: false };
+        policy.budget.iter().chain(&policy.hedge_budget).for_each(RetryBudget::deposit);
 
         // The first slot holds the attempt, and the second its hedge.
         let mut futures: [Pin<&mut Option<F>>; 2] = [pin!(None), pin!(None)];
@@ -78,9 +79,12 @@ impl<'a> Call<'a> {
                 Ok(first) => first,
                 Err(refusal) => return Err(last_error.unwrap_or(Error::Rejected(refusal))),
             };
+            let race_after = attempts.targets.race_after(&first.lease).filter(|_| self.may_race());
+            attempts.testing_target = race_after.is_some();
             let mut running = [Some(first), None];
             let hedge = policy.hedge.as_ref().filter(|_| self.hedged && self.idempotent);
-            let mut hedge_at = Deadline::counted_from(now, hedge.map(|hedge| hedge.delay()));
+            let delay = hedge.map(|hedge| hedge.delay()).or(race_after);
+            let mut hedge_at = Deadline::counted_from(now, delay);
 
             let error = loop {
                 let wake_at = running
@@ -188,7 +192,11 @@ impl<'a, S, C> Attempts<'a, S, C> {
         let (target, lease) = self.targets.pick()?;
         let allowed =
             policy.limiter.as_ref().map_or(Ok(()), |limiter| limiter.check().into_result());
-        let paid = |()| if !hedge || self.pay() { Ok(()) } else { Err(Rejected::Overloaded) };
+        let paid = |()| {
+            let budget = policy.hedge_budget.as_ref().or(policy.budget.as_ref());
+            let is_free = !hedge || self.testing_target;
+            if is_free || pay(budget) { Ok(()) } else { Err(Rejected::Overloaded) }
+        };
         if let Err(refusal) = allowed.and_then(paid) {
             self.targets.put_back(lease);
             return Err(refusal);
@@ -255,10 +263,11 @@ impl<'a, S, C> Attempts<'a, S, C> {
             false if asked > retry.max_retry_after => return None,
             false => asked.max(retry.delay(rounds)),
         };
-        (!self.deadline.passed_by(now + wait) && self.pay()).then_some(wait)
+        (!self.deadline.passed_by(now + wait) && pay(self.call.policy.budget.as_ref()))
+            .then_some(wait)
     }
+}
 
-    fn pay(&self) -> bool {
-        self.call.policy.budget.as_ref().is_none_or(|budget| budget.try_withdraw())
-    }
+fn pay(budget: Option<&RetryBudget>) -> bool {
+    budget.is_none_or(RetryBudget::try_withdraw)
 }

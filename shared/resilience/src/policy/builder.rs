@@ -46,6 +46,7 @@ pub struct PolicyBuilder {
     settings: PolicySettings,
     breaker: Option<CircuitBreaker>,
     budget: Option<RetryBudget>,
+    hedge_budget: Option<RetryBudget>,
 }
 
 impl PolicyBuilder {
@@ -76,6 +77,12 @@ impl PolicyBuilder {
     /// Pays for retries and hedges from a budget that other policies may share.
     pub fn shared_budget(self, budget: RetryBudget) -> Self {
         Self { budget: Some(budget), ..self }
+    }
+
+    /// Pays for hedges from a budget of their own. Retries then have only the budget that is set
+    /// for them, if any.
+    pub fn hedge_budget(self, budget: RetryBudget) -> Self {
+        Self { hedge_budget: Some(budget), ..self }
     }
 
     /// Races slow attempts.
@@ -136,7 +143,7 @@ impl PolicyBuilder {
         retry.validate()?;
         let budget = retry
             .budget
-            .or(hedge.is_some().then(Budget::default))
+            .or((hedge.is_some() && self.hedge_budget.is_none()).then(Budget::default))
             .map(Budget::build)
             .transpose()?;
         Ok(Policy(Arc::new(Shared {
@@ -144,6 +151,7 @@ impl PolicyBuilder {
             attempt_timeout,
             retry,
             budget: self.budget.or(budget),
+            hedge_budget: self.hedge_budget,
             hedge: hedge.map(Hedge::build).transpose()?,
             breaker: self
                 .breaker

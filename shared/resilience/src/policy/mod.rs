@@ -31,6 +31,7 @@ struct Shared {
     attempt_timeout: Option<Duration>,
     retry: Retry,
     budget: Option<RetryBudget>,
+    hedge_budget: Option<RetryBudget>,
     hedge: Option<HedgeTimer>,
     breaker: Option<CircuitBreaker>,
     limiter: Option<Limiter>,
@@ -123,6 +124,11 @@ impl Call<'_> {
     /// Whether the policy's hedge applies to this call (it does).
     pub fn hedged(self, hedged: bool) -> Self {
         Self { hedged, ..self }
+    }
+
+    /// Whether two attempts of this call may run at once.
+    pub fn may_race(&self) -> bool {
+        self.hedged && self.idempotent && self.attempts > 1
     }
 
     /// Allows fewer attempts than the policy does.

@@ -1,4 +1,5 @@
 use crate::{Classify, Outcome, Rejected};
+use std::time::Duration;
 
 /// Chooses where each attempt of one call goes, such as a replica, and hears how it ended.
 /// See [`Call::run_on`](crate::Call::run_on).
@@ -25,6 +26,12 @@ pub trait Targets<E> {
     /// [`Failure::Unsent`](crate::Failure::Unsent) it is free. This must turn false in the end.
     fn has_untried(&self) -> bool {
         false
+    }
+
+    /// For an attempt that tests a doubtful target: how soon a second attempt should race it, even
+    /// if the policy has no hedge. That attempt spends no budget.
+    fn race_after(&self, _lease: &Self::Lease) -> Option<Duration> {
+        None
     }
 }
 

@@ -87,3 +87,21 @@ async fn an_adaptive_limit_keeps_an_overloaded_server_busy_and_its_queue_short()
 async fn an_adaptive_limit_sheds_nothing_below_capacity() {
     assert_eq!(offer(ms(2), 100).await.len(), 5000);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_limit_sheds_nothing_for_calls_that_are_slow_by_design() {
+    let mixed = |call: u32| if call.is_multiple_of(10) { ms(2) } else { secs(4) };
+    let shifting = |call: u32| if call < 300 { ms(2) } else { secs(4) };
+    for latency in [mixed, shifting] {
+        let policy = Policy::builder("test").adaptive(Adaptive::default()).build().unwrap();
+        let mut calls = JoinSet::new();
+        for call in 0..3000 {
+            let policy = policy.clone();
+            calls.spawn(
+                async move { policy.run(|_| after(latency(call), Ok::<_, Failure>(()))).await },
+            );
+            sleep(ms(20)).await;
+        }
+        assert!(calls.join_all().await.iter().all(Result::is_ok));
+    }
+}

@@ -10,8 +10,8 @@ use actix_http::StatusCode;
 use actix_http::header::HeaderMap;
 use resilience::{Classify, Failure, Policy, Rejected};
 
-use crate::tunnel::TunnelRefused;
 use crate::{Blame, Context, Reply, retry_after};
+use ::upstream::tunnel::TunnelRefused;
 
 /// Why one attempt failed.
 #[derive(Clone, Debug, thiserror::Error)]

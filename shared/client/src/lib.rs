@@ -14,32 +14,28 @@
 //! ```
 #![warn(missing_docs)]
 
-mod base_url;
 mod blame;
 mod context;
 mod error;
 mod forward;
 mod pool;
-mod proxy;
 mod replicas;
 mod reply;
-mod tls;
 mod trace;
 mod transport;
-mod tunnel;
 mod upstream;
 pub mod wire;
 
-pub use base_url::{BaseUrl, BaseUrlError, escape, escape_bytes};
+pub use ::upstream::Proxy;
+pub use ::upstream::{BaseUrl, BaseUrlError, escape, escape_bytes};
+pub use ::upstream::{Trust, TrustError, crypto_provider};
 pub use blame::Blame;
 pub use context::{Context, REQUEST_ID, TIME_LEFT};
 pub use error::{Error, Fault};
 pub use forward::{
     Content, Download, ForwardError, Forwarder, Incoming, Outgoing, UploadError, join_burst,
 };
-pub use proxy::Proxy;
 pub use replicas::{HealthCheck, Replica, ReplicaSettings, Replicas, Resolver};
 pub use reply::{Reply, retry_after};
-pub use tls::{Trust, TrustError, crypto_provider};
 pub use trace::{Span, Tracer};
 pub use upstream::{Call, Upstream};

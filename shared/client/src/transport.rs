@@ -20,7 +20,8 @@ use futures_util::future::LocalBoxFuture;
 use crate::pool::{Pool, Pooled};
 use crate::replicas::Choice;
 use crate::wire::{CONNECT_TIMEOUT, Endpoint, joined};
-use crate::{BaseUrl, Fault, Proxy, Reply, join_burst, tunnel};
+use crate::{BaseUrl, Fault, Proxy, Reply, join_burst};
+use ::upstream::tunnel;
 
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
@@ -123,7 +124,7 @@ impl Line {
         });
         let connector = awc::Connector::new()
             .connector(tcp)
-            .rustls_0_23(endpoint.trust().0.clone())
+            .rustls_0_23(endpoint.trust().client_config(&["http/1.1"]))
             // The connector keeps time itself, for each of a replica's two addresses.
             .timeout(CONNECT_TIMEOUT * 2)
             .finish();

@@ -9,10 +9,11 @@ use resilience::{Attempt, Deadline, InvalidSetting, LimitedLog, Policy};
 use serde::Serialize;
 use url::Position;
 
-use crate::base_url::Escaping;
 use crate::replicas::Choice;
 use crate::transport::{Request, exchange};
-use crate::{BaseUrl, Context, Error, Fault, Proxy, ReplicaSettings, Replicas, Reply, Trust};
+use crate::{
+    BaseUrl, Context, Error, Fault, Proxy, ReplicaSettings, Replicas, Reply, Trust, escape,
+};
 
 const LARGEST_REPLY: usize = 2 << 20;
 const USER_AGENT: HeaderValue =
@@ -113,9 +114,7 @@ impl Call<'_> {
     /// Adds a query parameter, escaped.
     pub fn query(mut self, name: &str, value: impl Display) -> Self {
         self.query.push_str(if self.query.is_empty() { "" } else { "&" });
-        let _ = Escaping(&mut self.query).write_str(name);
-        self.query.push('=');
-        let _ = write!(Escaping(&mut self.query), "{value}");
+        let _ = write!(self.query, "{}={}", escape(name), escape(&value.to_string()));
         self
     }
 

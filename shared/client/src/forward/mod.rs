@@ -4,7 +4,6 @@
 //! request cost more than a proxy can afford. Balancing and failure rules are those of every
 //! other call.
 
-mod batch;
 mod download;
 mod message;
 mod miss;
@@ -15,7 +14,7 @@ use std::future::poll_fn;
 use std::thread::LocalKey;
 use std::time::Duration;
 
-pub use batch::join_burst;
+pub use ::upstream::join_burst;
 pub use download::Download;
 use download::{Exchange, Pause};
 pub use message::{Content, ForwardError, Incoming, Outgoing};

@@ -54,7 +54,7 @@ impl ReplicaSettings {
 
     /// Whether replicas made under `other` can carry on under these.
     pub(super) fn fits(&self, other: &Self) -> bool {
-        self.breaker == other.breaker && Arc::ptr_eq(&self.trust.0, &other.trust.0)
+        self.breaker == other.breaker && self.trust == other.trust
     }
 }
 

@@ -82,7 +82,8 @@ impl Endpoint {
             Some(Host::Ipv4(address)) => IpAddr::from(address).into(),
             Some(Host::Ipv6(address)) => IpAddr::from(address).into(),
         };
-        let handshake = TlsConnector::from(self.trust.0.clone()).connect(name, socket);
+        let handshake =
+            TlsConnector::from(self.trust.client_config(&["http/1.1"])).connect(name, socket);
         Ok(Socket::Tls(Box::new(timeout(CONNECT_TIMEOUT, handshake).await??)))
     }
 }

@@ -14,7 +14,14 @@ use rustls::{
 
 /// The certificates that a client trusts.
 #[derive(Clone, Debug)]
-pub struct Trust(pub(crate) Arc<ClientConfig>);
+pub struct Trust(Arc<ClientConfig>);
+
+/// Only clones are equal.
+impl PartialEq for Trust {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 /// Why a PEM file gives no [`Trust`].
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +78,16 @@ impl Trust {
         let mut config = ClientConfig::clone(&self.0);
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
         Arc::new(config)
+    }
+
+    /// Presents this certificate to a server that asks for one.
+    #[must_use]
+    pub fn presenting(&self, identity: Arc<rustls::sign::CertifiedKey>) -> Self {
+        let mut config = ClientConfig::clone(&self.0);
+        config.client_auth_cert_resolver = Arc::new(rustls::sign::SingleCertAndKey::from(identity));
+        // A resumed session would carry the identity of whoever else shares the store.
+        config.resumption = Default::default();
+        Self(Arc::new(config))
     }
 
     fn of(trusted: Trusted) -> Self {

@@ -11,10 +11,10 @@ const LARGEST_HEAD: usize = 16 << 10;
 /// A proxy's response to `CONNECT` that is not a success.
 #[derive(Debug, thiserror::Error)]
 #[error("the proxy refused the tunnel with status {0}")]
-pub(crate) struct TunnelRefused(u16);
+pub struct TunnelRefused(u16);
 
 /// Sends `CONNECT` on a connection to `proxy`. After it, the connection leads to `target`.
-pub(crate) async fn open(
+pub async fn open(
     socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
     proxy: &Proxy,
     target: &BaseUrl,

@@ -1,14 +1,17 @@
 use std::fmt;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use actix_http::Uri;
-use url::{Host, Url};
+use url::{Host, Position, Url};
+
+/// HTTP libraries refuse a longer URL.
+const LONGEST: usize = 65_000;
 
 /// Where an upstream lives: an `http` or `https` URL, perhaps with a path and a query.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub struct BaseUrl(Url);
+pub struct BaseUrl(Url, Option<PathBuf>);
 
 /// Why text is not a [`BaseUrl`]. It does not quote the text, which may hold a secret.
 #[derive(Debug, thiserror::Error)]
@@ -27,13 +30,16 @@ impl FromStr for BaseUrl {
     fn from_str(text: &str) -> Result<Self, BaseUrlError> {
         let mut url = Url::parse(text).map_err(|_| BaseUrlError::NotHttp)?;
         url.set_fragment(None);
-        if !matches!(url.scheme(), "http" | "https") || url.as_str().parse::<Uri>().is_err() {
+        // The URL standard lets a few more characters into a host or a path than HTTP does.
+        let is_sendable = url.as_str().len() < LONGEST
+            && !url.host_str().unwrap_or_default().contains(['"', '`', '{', '}']);
+        if !matches!(url.scheme(), "http" | "https") || !is_sendable {
             return Err(BaseUrlError::NotHttp);
         }
         if !url.username().is_empty() || url.password().is_some() {
             return Err(BaseUrlError::Credentials);
         }
-        Ok(Self(url))
+        Ok(Self(url, None))
     }
 }
 
@@ -47,7 +53,10 @@ impl TryFrom<String> for BaseUrl {
 
 impl fmt::Display for BaseUrl {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
+        match &self.1 {
+            Some(socket) => write!(out, "unix:{}", socket.display()),
+            None => self.0.fmt(out),
+        }
     }
 }
 
@@ -57,13 +66,38 @@ impl BaseUrl {
         format!("http://localhost:{port}{path}").parse().expect("a path that starts with a slash")
     }
 
+    /// A server on a Unix socket, whose `Host` is `localhost`.
+    pub fn on_socket(socket: PathBuf) -> Self {
+        Self(Self::localhost(80, "").0, Some(socket))
+    }
+
+    /// The Unix socket that the server is on, if it is on one.
+    pub fn socket(&self) -> Option<&Path> {
+        self.1.as_deref()
+    }
+
+    /// Whether it needs TLS.
+    pub fn is_https(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    /// The host, and the port unless that is the scheme's own.
+    pub fn authority(&self) -> &str {
+        &self.0[Position::BeforeHost..Position::AfterPort]
+    }
+
+    /// The path, with no slash at its end.
+    pub fn prefix(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+
     /// The parsed URL.
     pub fn url(&self) -> &Url {
         &self.0
     }
 
     /// The host and port, as an address if the host is one, and otherwise as a name to look up.
-    pub(crate) fn literal_address(&self) -> Result<SocketAddr, (&str, u16)> {
+    pub fn literal_address(&self) -> Result<SocketAddr, (&str, u16)> {
         let port = self.0.port_or_known_default().unwrap_or_default();
         match self.0.host() {
             Some(Host::Ipv4(address)) => Ok((address, port).into()),
@@ -75,7 +109,7 @@ impl BaseUrl {
     /// The request target for `path`, which is already escaped, under this URL's own path, with
     /// this URL's query and then `query`. An empty `path` means the URL as it is.
     pub fn target(&self, path: &str, query: &str) -> String {
-        let own = if path.is_empty() { self.0.path() } else { self.0.path().trim_end_matches('/') };
+        let own = if path.is_empty() { self.0.path() } else { self.prefix() };
         let queries = [self.0.query().unwrap_or_default(), query];
         let mut target =
             String::with_capacity(own.len() + path.len() + queries[0].len() + query.len() + 2);
@@ -101,16 +135,6 @@ pub fn escape_bytes(value: &[u8]) -> percent_encoding::PercentEncode<'_> {
     percent_encoding::percent_encode(value, RESERVED)
 }
 
-/// Escapes whatever is written to it, as [`escape`] does.
-pub(crate) struct Escaping<'a>(pub(crate) &'a mut String);
-
-impl fmt::Write for Escaping<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.extend(escape_bytes(text.as_bytes()));
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,7 +154,7 @@ mod tests {
 
     #[test]
     fn only_http_urls_without_credentials_are_accepted() {
-        for text in ["localhost:80", "ftp://a", "", "http://user:secret@a"] {
+        for text in ["localhost:80", "ftp://a", "", "http://user:secret@a", "http://{host}/"] {
             assert!(text.parse::<BaseUrl>().is_err(), "{text}");
         }
     }

@@ -3,13 +3,14 @@ use actix_web::{
     http::StatusCode,
     web::{self, Data, Path},
 };
-use banking::{Id, Limit, database_down};
-use chassis::{Json, Problem, Query};
+use banking::{Id, Identity, Limit, database_down};
+use chassis::{Json, NoQuery, Problem, Query};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
 use crate::{
     account::{Account, Application},
+    internal::Instance,
     store::Store,
 };
 
@@ -31,33 +32,46 @@ pub(crate) fn configure(routes: &mut web::ServiceConfig) {
     request_body = Application,
     responses(
         (status = 200, description = "The account, new or identical to this one", body = Account),
-        (status = 400, description = "A field is missing or malformed"),
+        (status = 400, description = "A field is missing, unknown or malformed"),
+        (status = 403, description = "The client may not open an account for this owner"),
         (status = 409, description = "The number belongs to an account with other fields"),
         (status = 415, description = "The body is not JSON"),
         (status = 422, description = "The currency is unknown or not in circulation"),
     ),
 )]
 async fn create(
+    _: NoQuery,
+    client: Identity,
     Json(application): Json<Application>,
     store: Data<Store>,
+    instance: Data<Instance>,
 ) -> Result<HttpResponse, Problem> {
-    let account = Account::try_from(application).map_err(Problem::refused)?;
-    let Account { account_number: number, currency, .. } = &account;
+    let lost_id = application.account_id.clone().map(String::from);
+    let details = application.details(&client)?;
+    let (number, currency) = (&details.account_number, details.currency);
     let retry = |problem: Problem| problem.advising_on_failure("send the same request again");
-    if currency.circulates() {
-        store.insert_if_new(account.clone()).await.map_err(|error| retry(error.into()))?;
+    if currency.circulates() || lost_id.is_some() {
+        instance.noticed().await;
+        let account_id = lost_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let account = Account { details: details.clone(), account_id, in_ledger: false };
+        store.insert_if_new(account).await.map_err(|error| retry(error.into()))?;
     }
+    let is_same = |stored: &Account| {
+        stored.details == details && lost_id.as_ref().is_none_or(|id| *id == stored.account_id)
+    };
     match store.find(number).await.map_err(database_down).map_err(retry)? {
-        Some(stored) if stored == account => Ok(chassis::json(&stored)),
+        Some(stored) if is_same(&stored) => Ok(chassis::json(&stored)),
         Some(_) => {
             let detail = format!("account {number} already exists with other fields");
-            Err(Problem::new(StatusCode::CONFLICT, detail))
+            Err(Problem::new(StatusCode::CONFLICT, detail).code("account_exists"))
         }
-        None => Err(Problem::refused(format!("{currency} is not a currency in circulation"))),
+        None => Err(Problem::refused(format!("{currency} is not a currency in circulation"))
+            .code("unknown_currency")),
     }
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Paging {
     #[serde(default)]
@@ -68,15 +82,21 @@ struct Paging {
     cursor: Option<Id>,
 }
 
-/// Lists the accounts in order of number.
+/// Lists the accounts that the client may read, in order of number.
 #[utoipa::path(get, path = LIST, tag = "account-service", params(Paging), responses(
     (status = 200, description = "A page; `Link` leads to the next", body = [Account]),
     (status = 400, description = "The limit or the cursor is malformed"),
 ))]
-async fn list(Query(paging): Query<Paging>, store: Data<Store>) -> Result<HttpResponse, Problem> {
+async fn list(
+    client: Identity,
+    Query(paging): Query<Paging>,
+    store: Data<Store>,
+) -> Result<HttpResponse, Problem> {
     let after = paging.cursor.map(String::from).unwrap_or_default();
-    let accounts = store.list(&after, paging.limit.to_read()).await.map_err(database_down)?;
-    let rows = accounts.iter().map(|account| (&account.account_number, account));
+    let owner = (!client.admin).then_some(&*client.name);
+    let accounts =
+        store.list(owner, &after, paging.limit.to_read()).await.map_err(database_down)?;
+    let rows = accounts.iter().map(|account| (&account.details.account_number, account));
     Ok(banking::page(LIST, paging.limit, rows))
 }
 
@@ -85,13 +105,20 @@ async fn list(Query(paging): Query<Paging>, store: Data<Store>) -> Result<HttpRe
     tag = "account-service", params(("accountNumber" = Id, Path)),
     responses(
         (status = 200, description = "The account", body = Account),
+        (status = 403, description = "The account does not belong to the client"),
         (status = 404, description = "There is no such account"),
     ),
 )]
-async fn find(number: Path<String>, store: Data<Store>) -> Result<HttpResponse, Problem> {
-    let number = Id::in_path(number, "account")?;
-    match store.find(&number).await.map_err(database_down)? {
-        Some(account) => Ok(chassis::json(&account)),
-        None => Err(Problem::not_found(format!("there is no account {number}"))),
-    }
+async fn find(
+    _: NoQuery,
+    client: Identity,
+    number: Path<String>,
+    store: Data<Store>,
+) -> Result<HttpResponse, Problem> {
+    let number = Id::in_path(number.into_inner(), "account")?;
+    let missing =
+        || Problem::not_found(format!("there is no account {number}")).code("unknown_account");
+    let account = store.find(&number).await.map_err(database_down)?.ok_or_else(missing)?;
+    client.require_owner(&number, account.details.owner.as_deref())?;
+    Ok(chassis::json(&account))
 }

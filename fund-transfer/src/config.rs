@@ -62,6 +62,16 @@ impl Config {
         Ok((Upstream::new(url.clone(), policy), breaker))
     }
 
+    /// An upstream with no breaker.
+    pub(crate) fn plain_upstream(
+        name: &str,
+        url: &BaseUrl,
+        timeout: Duration,
+    ) -> Result<Upstream, SettingsError> {
+        let policy = Policy::builder(name).attempt_timeout(timeout).build().map_err(invalid)?;
+        Ok(Upstream::new(url.clone(), policy))
+    }
+
     fn breaker(&self) -> Breaker {
         Breaker {
             window: self.breaker_window,

@@ -34,7 +34,7 @@ impl Rates {
         let pair = Pair { from_currency: from, to_currency: to };
         let call =
             self.calls.run_local(pair, || Context::detach(fetch(self.upstream.clone(), pair)));
-        call.await.map_err(|why| Problem::unavailable(format!("there is no rate: {why}")))?
+        call.await.map_err(|why| unavailable(why))?
     }
 }
 
@@ -44,12 +44,15 @@ async fn fetch(upstream: Upstream, pair: Pair) -> Result<Rate, Problem> {
         Some(reply) if reply.status == StatusCode::UNPROCESSABLE_ENTITY => {
             let Pair { from_currency: from, to_currency: to } = pair;
             Problem::refused(format!("bank-rates knows no rate from {from} to {to}"))
+                .code("no_rate")
         }
-        _ => Problem::unavailable(format!(
-            "there is no rate, and this attempt stored nothing: {error}"
-        ))
-        .retry_after(error.retry_after()),
+        _ => unavailable(&error).retry_after(error.retry_after()),
     })
+}
+
+fn unavailable(why: impl std::fmt::Display) -> Problem {
+    Problem::unavailable(format!("there is no rate, and this attempt stored nothing: {why}"))
+        .code("rate_unavailable")
 }
 
 fn read_rate(reply: Reply, pair: Pair) -> Result<Rate, Fault> {

@@ -37,12 +37,15 @@ fn find(http: &Http, number: &str) -> testkit::Reply {
 fn an_account_is_opened_once_and_outlives_a_restart() {
     let (_folder, url) = sqlite();
     let (service, http) = start(&url);
-    assert_eq!(http.post(CREATE, account("2001")).ok(), account("2001"));
-    assert_eq!(http.post(CREATE, with(account("2001"), "currency", "inr")).ok(), account("2001"));
+    let opened = http.post(CREATE, account("2001")).ok();
+    let id = opened["accountId"].as_str().unwrap();
+    assert_eq!(opened, with(with(account("2001"), "accountId", id), "inLedger", false));
+    assert_eq!(http.post(CREATE, with(account("2001"), "currency", "inr")).ok(), opened);
+    http.post(CREATE, with(account("2001"), "owner", "bob")).assert_code(409, "account_exists");
     http.post(CREATE, with(account("2001"), "currency", "USD")).assert_problem(409, "2001");
     drop(service);
     let (_service, http) = start(&url);
-    assert_eq!(find(&http, "2001").ok(), account("2001"));
+    assert_eq!(find(&http, "2001").ok(), opened);
     find(&http, "2002").assert_problem(404, "2002");
     find(&http, "a%00b").assert_problem(404, "no such account");
 }
@@ -66,13 +69,92 @@ fn a_bad_application_is_refused_by_name_and_stores_nothing() {
         ("accountName", json!("a\0b"), 400, "accountName"),
         ("address", json!("x".repeat(257)), 400, "address"),
         ("accountType", json!(null), 400, "accountType"),
+        ("owner", json!(""), 400, "owner"),
+        ("owner", json!("bob "), 400, "owner"),
+        ("balance", json!(100), 400, "`balance`"),
         ("currency", json!("XAU"), 422, "XAU"),
         ("currency", json!("HRK"), 422, "circulation"),
     ] {
         http.post(CREATE, with(account("1"), field, value)).assert_problem(status, cause);
     }
     http.request("POST", CREATE).body("a=1").send().assert_problem(415, "application/json");
+    http.post(&format!("{CREATE}?dryRun=1"), account("1")).assert_problem(400, "`dryRun`");
+    http.get(&format!("{LIST}?currency=USD")).assert_problem(400, "`currency`");
+    find(&http, "1?fields=name").assert_problem(400, "`fields`");
     assert_eq!(http.get(LIST).ok(), json!([]));
+    http.post(CREATE, with(account("1"), "currency", "VES")).ok();
+}
+
+fn a_client_opens_reads_and_lists_only_its_own_accounts(url: &str) {
+    let (_service, http) = start(url);
+    let request = |name: &str, method, path: &str| {
+        let scopes = if name == "ops" { "other bank:admin" } else { "bank:administrator" };
+        http.request(method, path)
+            .header("x-authenticated-as", name)
+            .header("x-authenticated-scopes", scopes)
+    };
+    let open = |name, body: Value| request(name, "POST", CREATE).json(body).send();
+    assert_eq!(open("alice", account("1")).ok()["owner"], "alice");
+    assert_eq!(open("ops", with(account("2"), "owner", "bob")).ok()["owner"], "bob");
+    assert!(open("ops", account("3")).ok()["owner"].is_null());
+    open("alice", with(account("4"), "owner", "bob")).assert_code(403, "forbidden");
+    open("alice", with(account("4"), "accountId", "format-1")).assert_code(403, "forbidden");
+    open("bob", account("1")).assert_code(409, "account_exists");
+    let marks = request("alice", "POST", "/internal/markInLedger").json(json!({"accounts": []}));
+    marks.send().assert_code(403, "forbidden");
+
+    let read = |name, number| {
+        request(name, "GET", &format!("/banking/account/getSpecificAccount/{number}")).send().status
+    };
+    assert_eq!([1, 2, 3].map(|number| read("alice", number)), [200, 403, 403]);
+    assert_eq!([1, 2, 3].map(|number| read("ops", number)), [200; 3]);
+    assert_eq!(read("", 3), 403, "a token with no subject is not the operator");
+    let listed = |name| request(name, "GET", LIST).send().ok().as_array().unwrap().clone();
+    assert_eq!(listed("bob"), [find(&http, "2").ok()]);
+    assert_eq!([listed("carol").len(), listed("ops").len()], [0, 3]);
+}
+
+#[test]
+fn on_sqlite_a_client_opens_reads_and_lists_only_its_own_accounts() {
+    let (_folder, url) = sqlite();
+    a_client_opens_reads_and_lists_only_its_own_accounts(&url);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn on_postgres_a_client_opens_reads_and_lists_only_its_own_accounts() {
+    a_client_opens_reads_and_lists_only_its_own_accounts(&Postgres::start().url());
+}
+
+#[test]
+fn a_backup_of_a_running_service_opens_whole_and_overwrites_nothing() {
+    let (folder, url) = sqlite();
+    let (_service, http) = start(&url);
+    let opened = http.post(CREATE, account("1")).ok();
+    let back_up = |url: &str, file: &str| {
+        let mut command =
+            testkit::clean_command(std::env::var("CARGO_BIN_EXE_account-service").unwrap());
+        let output = command
+            .args(["backup", file])
+            .env("DATABASE_URL", url)
+            .current_dir(&folder)
+            .output()
+            .unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    assert_eq!(back_up(&url, "copy.db"), (0, String::new()));
+    let (_copy, restored) = start(&url.replace("accounts.db", "copy.db"));
+    assert_eq!(find(&restored, "1").ok(), opened);
+    for (url, file, cause) in [
+        (&*url, "accounts.db", "never overwritten"),
+        (&*url, "absent/b.db", "absent/b.db"),
+        ("sqlite://mistyped.db", "b.db", "mistyped.db"),
+        ("postgres://localhost/bank", "b.db", "pg_dump"),
+    ] {
+        let (status, said) = back_up(url, file);
+        assert!(status == 2 && said.contains(cause), "{said}");
+    }
+    assert!(!folder.path().join("b.db").exists());
 }
 
 fn pages_hold_each_account_once(url: &str) {
@@ -146,10 +228,10 @@ fn on_postgres_applications_that_arrive_together_each_get_their_own_verdict() {
 fn a_database_that_is_down_is_503_until_it_returns() {
     let mut server = Postgres::start();
     let (_service, http) = start(&server.url());
-    http.post(CREATE, account("1")).ok();
+    let opened = http.post(CREATE, account("1")).ok();
     server.kill();
     find(&http, "1").assert_problem(503, "database");
     http.post(CREATE, account("2")).assert_problem(503, "same request again");
     server.restart();
-    assert_eq!(find(&http, "1").ok(), account("1"));
+    assert_eq!(find(&http, "1").ok(), opened);
 }

@@ -6,6 +6,8 @@ use resilience::{CircuitBreaker, EventKind, Outcome, Transition};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::routes::Time;
+
 const KEPT: usize = 100;
 
 /// A breaker's latest events.
@@ -20,8 +22,7 @@ pub(super) struct BreakerEvent {
     circuit_breaker_name: String,
     /// `SUCCESS`, `ERROR`, `IGNORED_ERROR`, `NOT_PERMITTED`, `STATE_TRANSITION` or `RESET`.
     r#type: &'static str,
-    #[schema(value_type = String, format = DateTime)]
-    creation_time: Timestamp,
+    creation_time: Time,
     error_message: Option<&'static str>,
     duration_in_ms: Option<u64>,
     /// Such as `CLOSED_TO_OPEN`.
@@ -64,7 +65,7 @@ impl EventLog {
         BreakerEvent {
             circuit_breaker_name: self.breaker.clone(),
             r#type,
-            creation_time,
+            creation_time: Time(creation_time.as_millisecond()),
             error_message,
             duration_in_ms: match kind {
                 EventKind::Call(_, took) => took.as_millis().try_into().ok(),

@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::{OpenApi, ToSchema};
 
-use crate::teller::Teller;
+use crate::service::TransferService;
 
 #[derive(OpenApi)]
 #[openapi(paths(health, breakers, all_events, named_events, typed_events))]
@@ -105,13 +105,15 @@ impl Actuator {
 
 /// Shows the database and the rate breaker. An open breaker leaves the top status `UP`.
 #[utoipa::path(get, path = "/actuator/health", tag = "fund-transfer", responses(
-    (status = 200, description = "The database answers", body = Object),
-    (status = 503, description = "The database does not answer", body = Object),
+    (status = 200, description = "The database takes reads and writes", body = Object),
+    (status = 503, description = "The database is down, full or read-only", body = Object),
 ))]
-async fn health(actuator: Data<Actuator>, teller: Data<Teller>) -> HttpResponse {
-    let (code, database) = match teller.ledger.database().ping().await {
-        Ok(()) => (StatusCode::OK, "UP"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "DOWN"),
+async fn health(actuator: Data<Actuator>, service: Data<TransferService>) -> HttpResponse {
+    let (code, database) = match service.ledger.check().await {
+        Ok(()) => (StatusCode::OK, json!({"status": "UP"})),
+        Err(why) => {
+            (StatusCode::SERVICE_UNAVAILABLE, json!({"status": "DOWN", "details": {"error": why}}))
+        }
     };
     let details = actuator.details();
     let (component, breaker) = match details.state {
@@ -120,9 +122,9 @@ async fn health(actuator: Data<Actuator>, teller: Data<Teller>) -> HttpResponse 
         State::HalfOpen => ("UNKNOWN", "CIRCUIT_HALF_OPEN"),
     };
     HttpResponse::build(code).json(json!({
-        "status": database,
+        "status": database["status"],
         "components": {
-            "db": {"status": database},
+            "db": database,
             "circuitBreakers": {
                 "status": component,
                 "details": {actuator.breaker.name(): {"status": breaker, "details": details}},

@@ -1,3 +1,5 @@
+//! The writes that make one posting each.
+
 use actix_web::{
     HttpResponse, ResponseError,
     http::{
@@ -6,68 +8,42 @@ use actix_web::{
     },
     web::Data,
 };
-use banking::{Id, Text};
-use chassis::{Json, Problem};
+use banking::Identity;
+use chassis::{Json, NoQuery, Problem};
 use client::{Blame, Context};
-use money::{Number, Numeral};
-use serde::Deserialize;
-use utoipa::{
-    IntoResponses, ToSchema,
-    openapi::schema::{AnyOfBuilder, ObjectBuilder, Schema, Type},
-};
+use utoipa::IntoResponses;
 
-use super::transaction::Transaction;
+use super::{
+    requests::{
+        CaptureRequest, CashRequest, HoldRequest, RefundRequest, StateRequest, TransferRequest,
+        VoidRequest,
+    },
+    transaction::Transaction,
+};
 use crate::{
-    ledger::{Instruction, Receipt},
-    teller::Teller,
+    ledger::model::{Instruction, Kind, Receipt},
+    service::{TransferService, accepted},
 };
 
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
-const ADVICE: &str = "send the same transactionId again, never a new one";
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct TransferRequest {
-    transaction_id: Id,
-    account_from: Id,
-    account_to: Id,
-    #[schema(schema_with = amount_schema)]
-    amount: Numeral,
-    beneficiary_name: Option<Text>,
-    mode_of_transfer: Option<Text>,
-}
-
-/// Money that enters or leaves the bank.
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct CashRequest {
-    transaction_id: Id,
-    account: Id,
-    #[schema(schema_with = amount_schema)]
-    amount: Numeral,
-}
-
-fn amount_schema() -> Schema {
-    let number = ObjectBuilder::new().schema_type(Type::Number).exclusive_minimum(Some(0));
-    let text = ObjectBuilder::new().schema_type(Type::String);
-    let text = text.pattern(Some(r"^[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$"));
-    let either = AnyOfBuilder::new().item(number).item(text).examples([100]);
-    either.description(Some("An exact decimal, in the currency of the account that pays.")).into()
-}
+pub(super) const ADVICE: &str = "send the same transactionId again, never a new one";
 
 #[derive(IntoResponses)]
 #[expect(dead_code, reason = "it only describes the API")]
-enum Answers<'a> {
-    /// Committed to disk. `Idempotent-Replayed: true` marks the answer to a repeated request.
-    #[response(status = 200)]
-    Posted(Box<Transaction<'a>>),
-    /// A field is missing or malformed.
+pub(super) enum Refusals {
+    /// A field is missing, unknown or malformed.
     #[response(status = 400)]
     Malformed,
+    /// The client may not do this.
+    #[response(status = 403)]
+    Forbidden,
+    /// The ledger and account-service disagree about an account.
+    #[response(status = 409)]
+    Mismatch,
     /// The body is not JSON.
     #[response(status = 415)]
     NotJson,
-    /// An unknown account, a bad amount, too little money, or an id used for another request.
+    /// A rule refuses it; `code` says which.
     #[response(status = 422)]
     Refused,
     /// No rate, no database or no room. Send the same `transactionId` again.
@@ -75,82 +51,79 @@ enum Answers<'a> {
     Unavailable,
 }
 
-/// Moves money between two accounts, converting it at the current rate.
-#[utoipa::path(post, path = "/banking/fundTransfer/newFundTransferRequest", tag = "fund-transfer",
-    request_body = TransferRequest, responses(Answers))]
-pub(super) async fn transfer(
-    Json(request): Json<TransferRequest>,
-    teller: Data<Teller>,
-) -> Result<HttpResponse, Problem> {
-    let instruction = Instruction {
-        id: request.transaction_id.into(),
-        payer: Some(request.account_from.into()),
-        payee: Some(request.account_to.into()),
-        amount: exact(request.amount)?,
-        beneficiary: request.beneficiary_name.map(Into::into),
-        mode: request.mode_of_transfer.map(Into::into),
-    };
-    execute(instruction, &teller).await
-}
-
-/// Pays money into an account.
-#[utoipa::path(post, path = "/banking/fundTransfer/deposit", tag = "fund-transfer",
-    request_body = CashRequest, responses(Answers))]
-pub(super) async fn deposit(
-    Json(request): Json<CashRequest>,
-    teller: Data<Teller>,
-) -> Result<HttpResponse, Problem> {
-    execute(request.into_deposit()?, &teller).await
-}
-
-/// Takes money out of an account.
-#[utoipa::path(post, path = "/banking/fundTransfer/withdraw", tag = "fund-transfer",
-    request_body = CashRequest, responses(Answers))]
-pub(super) async fn withdraw(
-    Json(request): Json<CashRequest>,
-    teller: Data<Teller>,
-) -> Result<HttpResponse, Problem> {
-    let deposit = request.into_deposit()?;
-    execute(Instruction { payer: deposit.payee, payee: None, ..deposit }, &teller).await
-}
-
-impl CashRequest {
-    fn into_deposit(self) -> Result<Instruction, Problem> {
-        Ok(Instruction {
-            id: self.transaction_id.into(),
-            payer: None,
-            payee: Some(self.account.into()),
-            amount: exact(self.amount)?,
-            beneficiary: None,
-            mode: None,
-        })
-    }
-}
-
-fn exact(amount: Numeral) -> Result<Number, Problem> {
-    amount.exact().map_err(|why| Problem::refused(format!("amount: {why}")))
-}
-
-async fn execute(instruction: Instruction, teller: &Teller) -> Result<HttpResponse, Problem> {
-    // This ends just before the chassis would cut in, whose 504 cannot give the advice.
-    let deadline = Context::deadline();
-    let outcome = deadline.run(teller.execute(instruction)).await.unwrap_or_else(|_| {
-        let detail = "the time ran out, and the request may or may not be stored";
-        Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, detail).blaming(Blame::Upstream))
-    });
-    let Receipt { record, replayed } =
-        outcome.map_err(|problem| problem.advising_on_failure(ADVICE))?;
-    let mut response = match &record.posting.instruction.payer {
-        Some(payer) if record.refused => {
-            let detail = format!(
-                "insufficient funds in account {payer}; this is final for this transactionId"
-            );
-            Problem::refused(detail).error_response()
+/// Declares a handler that reads its body as an instruction and executes it.
+macro_rules! write_route {
+    ($(#[doc = $doc:literal] $name:ident at $path:literal takes $body:ident $(as $kind:expr)?;)*) => {$(
+        #[doc = $doc]
+        #[utoipa::path(post, path = $path, tag = "fund-transfer", request_body = $body, responses(
+            (status = 200, body = Transaction, description = "Committed to disk. \
+                `Idempotent-Replayed: true` marks the response to a repeated request."),
+            Refusals,
+        ))]
+        pub(super) async fn $name(
+            _: NoQuery,
+            client: Identity,
+            Json(request): Json<$body>,
+            service: Data<TransferService>,
+        ) -> Result<HttpResponse, Problem> {
+            execute(&service, &client, request.read($($kind)?)?).await
         }
-        _ => chassis::json(&Transaction::from(&record)),
+    )*};
+}
+
+write_route! {
+    /// Moves money between two accounts, converting it at the current rate.
+    transfer at "/banking/fundTransfer/newFundTransferRequest" takes TransferRequest;
+    /// Pays money into an account.
+    deposit at "/banking/fundTransfer/deposit" takes CashRequest as Kind::Deposit;
+    /// Takes money out of an account.
+    withdraw at "/banking/fundTransfer/withdraw" takes CashRequest as Kind::Withdrawal;
+    /// Reserves money for a payee, at the current rate.
+    hold at "/banking/fundTransfer/hold" takes HoldRequest;
+    /// Pays all or part of a hold, and releases the rest.
+    capture at "/banking/fundTransfer/capture" takes CaptureRequest;
+    /// Releases a hold.
+    void at "/banking/fundTransfer/void" takes VoidRequest;
+    /// Gives back all or part of a transfer or a capture, at its rate.
+    refund at "/banking/fundTransfer/refund" takes RefundRequest;
+    /// Stops money from leaving or entering an account.
+    freeze at "/banking/fundTransfer/freeze" takes StateRequest as Kind::Freeze;
+    /// Ends a freeze.
+    unfreeze at "/banking/fundTransfer/unfreeze" takes StateRequest as Kind::Unfreeze;
+    /// Closes an empty account for ever.
+    close at "/banking/fundTransfer/close" takes StateRequest as Kind::Close;
+}
+
+async fn execute(
+    service: &TransferService,
+    client: &Identity,
+    instruction: Instruction,
+) -> Result<HttpResponse, Problem> {
+    let Receipt { posting, replayed } = in_time(service.execute(client, instruction)).await?;
+    let response = match accepted(&posting) {
+        Ok(posting) => chassis::json(&Transaction::from(posting)),
+        Err(problem) => problem.error_response(),
     };
+    Ok(marked(response, replayed))
+}
+
+/// Runs a write, and says how to try again if it fails. It ends just before the chassis would cut
+/// in, whose 504 cannot give that advice.
+pub(super) async fn in_time<T>(
+    write: impl Future<Output = Result<T, Problem>>,
+) -> Result<T, Problem> {
+    let outcome = Context::deadline().run(write).await.unwrap_or_else(|_| {
+        let detail = "the time ran out, and the request may or may not be stored";
+        Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, detail)
+            .code("outcome_unknown")
+            .blaming(Blame::Upstream))
+    });
+    outcome.map_err(|problem| problem.advising_on_failure(ADVICE))
+}
+
+pub(super) fn marked(mut response: HttpResponse, replayed: bool) -> HttpResponse {
     if replayed {
         response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));
     }
-    Ok(response)
+    response
 }

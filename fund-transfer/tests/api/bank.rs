@@ -2,13 +2,12 @@
 
 use std::process::{Command, Output};
 
+use chassis::Background;
 use serde_json::{Value, json};
 use sql::{Database, Limits};
-use testkit::{
-    Answer, Http, Postgres, Process, Reply, Seen, TempDir, Upstream, free_port, tempdir,
-};
+use testkit::{Answer, Http, Postgres, Process, Seen, TempDir, Upstream, free_port, tempdir};
 
-pub(crate) const BASE: &str = "/banking/fundTransfer";
+use crate::client::Client;
 
 pub(crate) fn program() -> String {
     std::env::var("CARGO_BIN_EXE_fund-transfer").unwrap()
@@ -19,14 +18,23 @@ pub(crate) struct Bank {
     pub postgres: Option<Postgres>,
     pub accounts: Upstream,
     pub rates: Upstream,
-    _folder: Option<TempDir>,
+    /// The scripted account-service's, unless a test has started a real one.
+    pub accounts_url: String,
+    pub folder: TempDir,
 }
 
-/// An account exists if its number starts with a currency and a dash, as in `usd-1`.
+/// An account exists if its number starts with a currency and a dash, as in `usd-1`. A third part
+/// names its owner, as in `usd-1-alice`.
 fn account(seen: &Seen) -> Answer {
-    match seen.target.rsplit('/').next().unwrap().split_once('-') {
-        Some((currency, _)) => Answer::json(200, json!({"currency": currency.to_uppercase()})),
-        None => Answer::status(404),
+    let number = seen.target.rsplit('/').next().unwrap();
+    match number.split('-').collect::<Vec<_>>()[..] {
+        ["instance" | "markInLedger"] => Answer::json(200, json!("only")),
+        [currency, _, ref owner @ ..] => Answer::json(
+            200,
+            json!({"currency": currency.to_uppercase(), "owner": owner.first(),
+                   "accountId": number, "inLedger": false}),
+        ),
+        _ => Answer::status(404),
     }
 }
 
@@ -39,17 +47,17 @@ pub(crate) fn flat_rate(seen: &Seen) -> Answer {
 impl Bank {
     pub(crate) fn on_sqlite() -> Self {
         let folder = tempdir().unwrap();
-        Self::new(format!("sqlite://{}/ledger.db", folder.path().display()), None, Some(folder))
+        Self::new(format!("sqlite://{}/ledger.db", folder.path().display()), None, folder)
     }
 
     pub(crate) fn on_postgres() -> Self {
         let server = Postgres::start();
-        Self::new(server.url(), Some(server), None)
+        Self::new(server.url(), Some(server), tempdir().unwrap())
     }
 
-    fn new(url: String, postgres: Option<Postgres>, _folder: Option<TempDir>) -> Self {
+    fn new(url: String, postgres: Option<Postgres>, folder: TempDir) -> Self {
         let (accounts, rates) = (Upstream::start(account), Upstream::start(flat_rate));
-        Self { url, postgres, accounts, rates, _folder }
+        Self { url, postgres, accounts_url: accounts.url(), accounts, rates, folder }
     }
 
     pub(crate) fn start(&self) -> Replica {
@@ -61,17 +69,39 @@ impl Bank {
     }
 
     pub(crate) fn launch(&self, command: &mut Command, port: u16) -> Replica {
+        let mut replica = self.spawn(command, port);
+        replica.process.wait_until("it is ready", |_| replica.http.is_ready());
+        replica
+    }
+
+    /// Returns once it listens, whether or not it is ready.
+    pub(crate) fn spawn(&self, command: &mut Command, port: u16) -> Replica {
         command.env("PORT", port.to_string()).env("DATABASE_URL", &self.url).env("WORKERS", "2");
-        command.env("ACCOUNT_SERVICE_URL", self.accounts.url());
+        command.env("ACCOUNT_SERVICE_URL", &self.accounts_url);
         let mut process = Process::spawn(command.env("BANK_RATES_URL", self.rates.url()));
+        process.wait_for_port(port);
         let http = Http::port(port);
-        process.wait_until("it is ready", |_| http.is_ready());
-        Replica { process, http }
+        Replica { process, operator: Client { http: http.clone(), headers: Vec::new() }, http }
+    }
+
+    /// Starts the real account-service, on the same port each time.
+    pub(crate) fn real_accounts(&mut self, database: &str) -> (Background, Http) {
+        if self.accounts_url == self.accounts.url() {
+            self.accounts_url = Http::port(free_port()).url();
+        }
+        let port = self.accounts_url.rsplit(':').next().unwrap();
+        let variables = [("PORT", port), ("DATABASE_URL", database)];
+        let service = Background::start(&variables, account_service::start).unwrap();
+        let http = Http::new(service.address());
+        (service, http)
     }
 
     /// Runs the program with `args` to its end.
     pub(crate) fn run(&self, args: &[&str]) -> Output {
         let mut command = Command::new(program());
+        // Only the real account-service can list its accounts for the audit.
+        let is_real = self.accounts_url != self.accounts.url();
+        command.env("ACCOUNT_SERVICE_URL", if is_real { &*self.accounts_url } else { "" });
         command.args(args).env("PORT", "0").env("DATABASE_URL", &self.url).output().unwrap()
     }
 
@@ -82,6 +112,13 @@ impl Bank {
         String::from_utf8(audit.stdout).unwrap()
     }
 
+    #[track_caller]
+    pub(crate) fn failed_audit(&self) -> String {
+        let audit = self.run(&["audit"]);
+        assert_eq!(audit.status.code(), Some(1), "{audit:?}");
+        String::from_utf8(audit.stdout).unwrap()
+    }
+
     /// Goes behind the service's back, as an operator might.
     pub(crate) fn sql(&self, script: &str) -> Result<(), sql::Error> {
         let database = Database::new(self.url.parse().unwrap(), Limits::SERVICE);
@@ -89,65 +126,17 @@ impl Bank {
     }
 }
 
+/// A process, which can also be used as its operator's client.
 pub(crate) struct Replica {
     pub process: Process,
     pub http: Http,
+    operator: Client,
 }
 
-pub(crate) fn transfer_body(id: &str, from: &str, to: &str, amount: impl Into<Value>) -> Value {
-    json!({"transactionId": id, "accountFrom": from, "accountTo": to, "amount": amount.into()})
-}
+impl std::ops::Deref for Replica {
+    type Target = Client;
 
-impl Replica {
-    pub(crate) fn post(&self, action: &str, body: impl ToString) -> Reply {
-        self.http.post(&format!("{BASE}/{action}"), body)
+    fn deref(&self) -> &Client {
+        &self.operator
     }
-
-    pub(crate) fn get(&self, path: &str) -> Reply {
-        self.http.get(&format!("{BASE}/{path}"))
-    }
-
-    pub(crate) fn transfer(
-        &self,
-        id: &str,
-        from: &str,
-        to: &str,
-        amount: impl Into<Value>,
-    ) -> Reply {
-        self.post("newFundTransferRequest", transfer_body(id, from, to, amount))
-    }
-
-    pub(crate) fn cash(
-        &self,
-        action: &str,
-        id: &str,
-        account: &str,
-        amount: impl Into<Value>,
-    ) -> Reply {
-        self.post(action, json!({"transactionId": id, "account": account, "amount": amount.into()}))
-    }
-
-    pub(crate) fn fund(&self, account: &str, amount: i64) {
-        self.cash("deposit", &format!("fund-{account}"), account, amount).ok();
-    }
-
-    pub(crate) fn balance(&self, account: &str) -> Value {
-        self.get(&format!("getBalance/{account}")).ok()["balance"].clone()
-    }
-
-    /// The ids on each page of a list, following its links.
-    pub(crate) fn pages(&self, first: &str) -> Vec<Vec<String>> {
-        let (mut next, mut pages) = (Some(format!("{BASE}/{first}")), Vec::new());
-        while let Some(path) = next {
-            let page = self.http.get(&path);
-            let id = |row: &Value| row["transactionId"].as_str().unwrap().to_owned();
-            pages.push(page.ok().as_array().unwrap().iter().map(id).collect());
-            next = page.header("link").map(|link| link[1..link.find('>').unwrap()].to_owned());
-        }
-        pages
-    }
-}
-
-pub(crate) fn was_replayed(reply: &Reply) -> bool {
-    reply.header("idempotent-replayed") == Some("true")
 }

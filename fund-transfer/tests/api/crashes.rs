@@ -1,36 +1,62 @@
 //! Processes die under load. Then every id is sent again, and the books must be exact.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     process::Command,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     thread,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testkit::{Http, Signal, at_once, wait_until};
 
-use crate::bank::{BASE, Bank, Replica, program, transfer_body, was_replayed};
+use crate::{
+    bank::{Bank, Replica, program},
+    client::{BASE, transfer_body, was_replayed, with},
+};
 
 on_both_databases!(killing_the_service_loses_and_doubles_nothing, a_killed_replica_harms_no_other);
 
 const CLIENTS: usize = 16;
 const ACCOUNTS: [&str; 5] = ["jpy-0", "jpy-1", "jpy-2", "jpy-3", "jpy-4"];
-const OPENING: i64 = 500;
+const OPENING: i64 = 1500;
 
 struct Sent {
-    id: String,
-    from: usize,
-    to: usize,
-    amount: i64,
+    client: usize,
+    action: &'static str,
+    body: Value,
     /// The status and body, if a final answer came.
-    answer: Option<(u16, Vec<u8>)>,
+    answer: Option<(u16, Value)>,
 }
 
-impl Sent {
-    fn body(&self) -> Value {
-        transfer_body(&self.id, ACCOUNTS[self.from], ACCOUNTS[self.to], self.amount)
-    }
+/// A client's next request. Each turn of ten has every kind of write, and follows a hold or a
+/// payment with what depends on it.
+fn next_request(client: usize, step: usize, random: &mut fastrand::Rng) -> Sent {
+    let (id, earlier) = (format!("T{client}-{step}"), format!("T{client}-{}", step.max(1) - 1));
+    let mut transfer = |id: &str| {
+        let from = random.usize(..5);
+        transfer_body(
+            id,
+            ACCOUNTS[from],
+            ACCOUNTS[(from + random.usize(1..5)) % 5],
+            random.i64(2..200),
+        )
+    };
+    let own_account = json!({"transactionId": id, "account": format!("jpy-own{client}")});
+    let (action, body) = match step % 10 {
+        0 => ("newFundTransferRequest", transfer(&id)),
+        1 | 4 => ("refund", json!({"transactionId": id, "originalId": earlier, "amount": 1})),
+        2 => ("hold", transfer(&id)),
+        3 => ("capture", json!({"transactionId": id, "holdId": earlier, "amount": 2})),
+        5 => ("hold", with(transfer(&id), "expiresIn", ["20ms", "1h"][step / 10 % 2])),
+        6 => ("void", json!({"transactionId": id, "holdId": earlier})),
+        7 => (["freeze", "unfreeze"][step / 10 % 2], own_account),
+        kind => {
+            let transfers = ["a", "b", "c"].map(|part| transfer(&format!("{id}{part}")));
+            ("batch", json!({"atomic": kind == 8, "transfers": transfers}))
+        }
+    };
+    Sent { client, action, body, answer: None }
 }
 
 /// Runs `trouble` under load on `replicas`. Its argument waits until a replica has given more
@@ -49,14 +75,12 @@ fn under_load(replicas: &[Http], trouble: impl FnOnce(&dyn Fn(usize))) -> Vec<Se
             (fastrand::Rng::with_seed(client as u64), client % replicas.len());
         let mut all = Vec::new();
         while !stop.load(Relaxed) {
-            let (id, from) = (format!("T{client}-{}", all.len()), random.usize(..5));
-            let to = (from + random.usize(1..5)) % 5;
-            let mut sent = Sent { id, from, to, amount: random.i64(1..200), answer: None };
-            let request =
-                replicas[replica].request("POST", &format!("{BASE}/newFundTransferRequest"));
-            match request.json(sent.body()).try_send() {
-                Ok(reply) if reply.status < 500 => {
-                    sent.answer = Some((reply.status, reply.body));
+            let mut sent = next_request(client, all.len(), &mut random);
+            let request = replicas[replica].request("POST", &format!("{BASE}/{}", sent.action));
+            match request.json(&sent.body).try_send() {
+                // An independent batch reports a failure within its 200.
+                Ok(reply) if reply.status < 500 && !reply.text().contains("same transactionId") => {
+                    sent.answer = Some((reply.status, reply.json()));
                     answered[replica].fetch_add(1, Relaxed);
                 }
                 failed => {
@@ -91,31 +115,55 @@ fn restart(bank: &Bank, replica: &mut Replica) {
     *replica = bank.launch(&mut Command::new(program()), replica.http.address().port());
 }
 
+/// The transactions and the refusals in a response, without the marks of a replay.
+fn results(mut body: Value) -> Vec<Value> {
+    let mut results =
+        body.get_mut("results").map_or(vec![], |it| it.take().as_array().unwrap().clone());
+    results.iter_mut().for_each(|result| drop(result.as_object_mut().unwrap().remove("replayed")));
+    if results.is_empty() { vec![body] } else { results }
+}
+
 fn assert_exact(bank: &Bank, service: &Replica, sent: &[Sent]) {
-    let posted = at_once(CLIENTS, |client| {
-        let share = sent.iter().skip(client).step_by(CLIENTS);
-        let send_again = |sent: &&Sent| {
-            let again = service.post("newFundTransferRequest", sent.body());
-            assert!([200, 422].contains(&again.status), "{again:?}");
-            if let Some(answer) = &sent.answer {
-                assert!(was_replayed(&again), "{} was answered, and then lost", sent.id);
-                assert_eq!((again.status, &again.body), (answer.0, &answer.1));
-            }
-            again.status == 200
-        };
-        share.filter(send_again).collect::<Vec<_>>()
-    })
-    .concat();
+    let before_resending = service.pages("getTransactions?limit=1000").concat();
+    for batch in sent.iter().filter(|sent| sent.body["atomic"] == true) {
+        let transfers = batch.body["transfers"].as_array().unwrap().iter();
+        let stored =
+            transfers.filter(|it| before_resending.iter().any(|id| it["transactionId"] == **id));
+        assert!([0, 3].contains(&stored.count()), "part of {} was stored", batch.body);
+    }
+    let send_again = |sent: &Sent| {
+        let is_stored =
+            |(status, body): &&(u16, Value)| *status == 200 || body["code"] == "insufficient_funds";
+        let again = service.post(sent.action, &sent.body);
+        assert!([200, 422].contains(&again.status), "{again:?}");
+        if let Some((status, body)) = sent.answer.as_ref().filter(is_stored) {
+            assert!(was_replayed(&again), "{} was answered, and then lost", sent.body);
+            assert_eq!((again.status, results(again.json())), (*status, results(body.clone())));
+        }
+        results(again.json())
+    };
+    let own = |client| {
+        sent.iter().filter(|sent| sent.client == client).flat_map(send_again).collect::<Vec<_>>()
+    };
+    let posted = at_once(CLIENTS, own).concat().into_iter().filter(|it| it["code"].is_null());
+    let posted: HashMap<_, _> = posted.map(|it| (it["transactionId"].clone(), it)).collect();
+
     let mut tally = [OPENING; 5];
-    for sent in &posted {
-        tally[sent.from] -= sent.amount;
-        tally[sent.to] += sent.amount;
+    let moves_money =
+        |it: &&Value| ["transfer", "capture", "refund"].iter().any(|kind| it["type"] == *kind);
+    for posting in posted.values().filter(moves_money) {
+        let place =
+            |end: &str| ACCOUNTS.iter().position(|account| posting[end] == *account).unwrap();
+        tally[place("accountFrom")] -= posting["amount"].as_i64().unwrap();
+        tally[place("accountTo")] += posting["amount"].as_i64().unwrap();
     }
     assert_eq!(ACCOUNTS.map(|account| service.balance(account)), tally);
-    let listed = service.pages("getTransactions?limit=1000").concat();
-    assert_eq!(listed.len(), posted.len() + ACCOUNTS.len());
-    let listed: HashSet<_> = listed.into_iter().collect();
-    assert!(posted.iter().all(|sent| listed.contains(&sent.id)));
+    let events = service.events("limit=1000");
+    let events = events.as_array().unwrap().iter();
+    let requested: Vec<_> =
+        events.filter(|it| it["type"] != "expiry" && it["type"] != "deposit").collect();
+    assert_eq!(requested.len(), posted.len());
+    assert!(requested.iter().all(|event| posted.contains_key(&event["transactionId"])));
     bank.assert_audit_passes();
 }
 
@@ -131,6 +179,10 @@ fn killing_the_service_loses_and_doubles_nothing(bank: Bank) {
     });
     assert!(sent.iter().any(|sent| sent.answer.is_none()), "the kills reached the clients");
     assert_exact(&bank, &service, &sent);
+    let kinds = crate::client::each(&service.events("limit=1000"), "type");
+    for kind in ["transfer", "hold", "capture", "void", "refund", "freeze"] {
+        assert!(kinds.as_array().unwrap().contains(&kind.into()), "no {kind} was posted");
+    }
 }
 
 fn a_killed_replica_harms_no_other(bank: Bank) {
@@ -184,9 +236,8 @@ fn a_replica_frozen_mid_batch_holds_the_other_up_only_briefly() {
         answers_from(1);
     });
     let unanswered = |sent: &&Sent| sent.answer.is_none();
-    let client = |sent: &Sent| sent.id[1..sent.id.find('-').unwrap()].parse::<usize>().unwrap();
     assert!(
-        sent.iter().filter(unanswered).all(|sent| client(sent) % 2 == 1),
+        sent.iter().filter(unanswered).all(|sent| sent.client % 2 == 1),
         "the other never failed"
     );
     assert_exact(&bank, &steady, &sent);

@@ -18,9 +18,19 @@ macro_rules! on_both_databases {
 
 mod audit;
 mod bank;
+mod batches;
+mod client;
 mod crashes;
+mod events;
+mod holds;
+mod migration;
 mod model;
 mod outages;
+mod owners;
 mod races;
+mod refunds;
+mod restores;
+mod statements;
+mod states;
 mod transfers;
 mod upstreams;

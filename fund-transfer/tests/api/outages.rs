@@ -2,19 +2,21 @@
 
 use std::process::Command;
 
-use testkit::{at_once, free_port, wait_for, wait_until};
+use testkit::{PgBouncer, at_once, free_port, wait_for, wait_until};
 
-use crate::bank::{Bank, program};
+use crate::bank::{Bank, Replica, program};
 
 #[test]
 #[ignore = "needs postgresql"]
 fn postgres_may_be_down_at_the_start_and_later() {
     let mut bank = Bank::on_postgres();
     bank.postgres.as_mut().unwrap().kill();
-    let service = bank.start();
+    let service = bank.spawn(&mut Command::new(program()), free_port());
+    assert!(!service.http.is_ready(), "nothing yet shows that its settings are right");
     for id in ["D1", "D2"] {
         bank.postgres.as_mut().unwrap().kill();
         service.cash("deposit", id, "usd-1", 1).assert_problem(503, "same transactionId");
+        assert_eq!(service.http.is_ready(), id == "D2", "an outage leaves readiness as it was");
         service.get("getBalance/usd-1").assert_problem(503, "database");
         assert_eq!(
             service.http.get("/actuator/health").json()["components"]["db"]["status"],
@@ -22,6 +24,7 @@ fn postgres_may_be_down_at_the_start_and_later() {
         );
         bank.postgres.as_mut().unwrap().restart();
         service.cash("deposit", id, "usd-1", 1).ok();
+        wait_until("it is ready", || service.http.is_ready());
     }
     assert_eq!(service.balance("usd-1"), 2);
 }
@@ -54,8 +57,84 @@ fn postgres_out_of_space_is_503_until_there_is_room() {
     )
     .unwrap();
     service.cash("deposit", "D", "usd-1", 1).assert_problem(503, "same transactionId");
+    assert_health(&service, "DOWN");
     bank.sql("DROP TRIGGER no_room ON entries").unwrap();
     service.cash("deposit", "D", "usd-1", 1).ok();
+    assert_health(&service, "UP");
+}
+
+#[track_caller]
+fn assert_health(service: &Replica, status: &str) {
+    let health = service.http.get("/actuator/health");
+    assert_eq!(health.status, if status == "UP" { 200 } else { 503 }, "{health:?}");
+    assert_eq!(health.json()["components"]["db"]["status"], status);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_read_only_postgres_shows_in_health_before_any_write_fails() {
+    let bank = Bank::on_postgres();
+    let service = bank.start();
+    service.fund("usd-1", 5);
+    let set_read_only = |value: &str| {
+        let server = bank.postgres.as_ref().unwrap();
+        server.query(&format!("ALTER SYSTEM SET default_transaction_read_only = {value}"));
+        server.query("SELECT pg_reload_conf()");
+    };
+    set_read_only("on");
+    wait_until("health says so", || {
+        service.http.get("/actuator/health").text().contains("does not accept writes")
+    });
+    assert_health(&service, "DOWN");
+    assert_eq!(service.balance("usd-1"), 5);
+    wait_until("the log says why", || service.process.output().contains("read-only transaction"));
+    set_read_only("off");
+    wait_until("it is up", || service.http.get("/actuator/health").status == 200);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_wrong_password_is_never_ready_and_a_role_with_few_rights_serves() {
+    let mut bank = Bank::on_postgres();
+    assert!(bank.run(&["migrate"]).status.success());
+    let server = bank.postgres.as_mut().unwrap();
+    server.create_role("app", "secret");
+    server.query("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app");
+    server.kill();
+    bank.url = bank.url.replace("postgres@", "app:guess@");
+    let mut service = bank.spawn(&mut Command::new(program()), free_port());
+    bank.postgres.as_mut().unwrap().restart();
+    service
+        .process
+        .wait_until("it says why", |it| it.output().contains("password authentication failed"));
+    assert!(!service.http.is_ready());
+    assert!(
+        String::from_utf8_lossy(&bank.run(&[]).stderr).contains("password authentication failed")
+    );
+
+    bank.postgres.as_ref().unwrap().query("ALTER ROLE app PASSWORD 'guess'");
+    wait_until("it is ready", || service.http.is_ready());
+    service.fund("usd-1", 5);
+    service.hold("H", "usd-1", "usd-2", 5).ok();
+    service.capture("C", "H", 4).ok();
+    bank.assert_audit_passes();
+
+    bank.postgres.as_ref().unwrap().query("ALTER ROLE app PASSWORD 'changed'");
+    bank.postgres.as_mut().unwrap().restart();
+    wait_until("it is no longer ready", || !service.http.is_ready());
+}
+
+#[test]
+#[ignore = "needs postgresql and pgbouncer"]
+fn it_serves_through_stock_pgbouncer() {
+    let mut bank = Bank::on_postgres();
+    let pool = PgBouncer::before(bank.postgres.as_ref().unwrap());
+    bank.url = pool.url("secret");
+    let service = bank.start();
+    service.fund("usd-1", 20);
+    (0..20).for_each(|id| drop(service.transfer(&id.to_string(), "usd-1", "usd-2", 1).ok()));
+    assert_eq!(service.balance("usd-2"), 20);
+    bank.assert_audit_passes();
 }
 
 #[test]
@@ -73,6 +152,7 @@ fn sqlite_out_of_space_is_503_until_there_is_room() {
         Some(deposit(number)).filter(|reply| reply.status != 200)
     });
     refusal.assert_problem(503, "same transactionId");
+    assert_health(&service, "DOWN");
 
     let pid = service.process.pid().to_string();
     assert!(
@@ -83,6 +163,7 @@ fn sqlite_out_of_space_is_503_until_there_is_room() {
             .success()
     );
     deposit(number).ok();
+    assert_health(&service, "UP");
     assert_eq!(service.balance("usd-1"), number);
     bank.assert_audit_passes();
 }

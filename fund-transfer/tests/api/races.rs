@@ -2,9 +2,13 @@
 
 use std::{io::Write, net::TcpStream};
 
+use serde_json::{Value, json};
 use testkit::{at_once, wait_until};
 
-use crate::bank::{BASE, Bank, transfer_body, was_replayed};
+use crate::{
+    bank::Bank,
+    client::{BASE, each, transfer_body, was_replayed, with},
+};
 
 on_both_databases!(
     opposite_transfers_at_once_all_succeed,
@@ -12,6 +16,11 @@ on_both_databases!(
     only_as_many_win_as_the_balance_covers,
     one_id_sent_by_many_is_posted_once_on_a_first_posting,
     a_request_that_the_database_refuses_spoils_no_other,
+    a_hold_ends_once_however_many_try,
+    holds_and_transfers_never_spend_the_same_money,
+    racing_refunds_never_exceed_their_payment,
+    overlapping_atomic_batches_each_move_all_or_nothing,
+    nothing_is_posted_between_a_freeze_and_its_end_or_after_a_close,
     a_client_that_leaves_is_wholly_served_or_not_at_all,
 );
 
@@ -119,5 +128,104 @@ fn a_replica_that_has_long_written_alone_notices_another_and_a_replay(bank: Bank
     other.cash("deposit", "D", "usd-a", 60).ok();
     lone.cash("withdraw", "Y", "usd-a", 100).ok();
     assert_eq!(lone.balance("usd-a"), 0);
+    bank.assert_audit_passes();
+}
+
+fn a_hold_ends_once_however_many_try(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 100);
+    let mut captured = 0;
+    for round in 0..8 {
+        // The shortest of these holds expire during the race.
+        let (hold, lifetime) = (format!("H{round}"), format!("{}ms", 1 << (2 * round)));
+        replicas[0]
+            .post("hold", with(transfer_body(&hold, "usd-a", "usd-b", 10), "expiresIn", lifetime))
+            .ok();
+        at_once(12, |client| {
+            let (replica, id) = (&replicas[client % 2], format!("E{round}-{client}"));
+            let reply =
+                if client < 8 { replica.capture(&id, &hold, 7) } else { replica.void(&id, &hold) };
+            assert!(reply.status == 200 || reply.text().contains("has ended"), "{reply:?}");
+        });
+        let events = replicas[1].events("");
+        let ends: Vec<_> =
+            events.as_array().unwrap().iter().filter(|it| it["holdId"] == *hold).collect();
+        assert_eq!(ends.len(), 1, "{ends:?}");
+        captured += if ends[0]["type"] == "capture" { 7 } else { 0 };
+    }
+    assert_eq!(replicas[1].figures("usd-a"), [100 - captured, 0, 100 - captured]);
+    bank.assert_audit_passes();
+}
+
+fn holds_and_transfers_never_spend_the_same_money(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 100);
+    let statuses = at_once(32, |client| {
+        let action = ["hold", "newFundTransferRequest"][client / 2 % 2];
+        replicas[client % 2]
+            .post(action, transfer_body(&client.to_string(), "usd-a", "usd-b", 30))
+            .status
+    });
+    assert_eq!(statuses.iter().filter(|status| **status == 200).count(), 3);
+    assert_eq!(replicas[1].figures("usd-a")[2], 10);
+    bank.assert_audit_passes();
+}
+
+fn racing_refunds_never_exceed_their_payment(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 1);
+    replicas[0].fund("jpy-b", 1000);
+    replicas[0].transfer("T", "usd-a", "jpy-b", 1).ok();
+    let replies = at_once(32, |client| replicas[client % 2].refund(&client.to_string(), "T", 0.05));
+    let (won, lost): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 200);
+    lost.iter().for_each(|reply| reply.assert_code(422, "amount_exceeds_payment"));
+    assert_eq!(won.len(), 20);
+    assert_eq!([replicas[0].balance("usd-a"), replicas[0].balance("jpy-b")], [1, 1000]);
+    bank.assert_audit_passes();
+}
+
+fn overlapping_atomic_batches_each_move_all_or_nothing(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 55);
+    // Two clients send each order, which is a payment and its fee.
+    let statuses = at_once(24, |client| {
+        let order = client / 2;
+        let payment = transfer_body(&format!("P{order}"), "usd-a", "usd-b", 1);
+        let fee = transfer_body(&format!("F{order}"), "usd-a", "usd-c", 9);
+        replicas[client % 2].batch(true, &[payment, fee]).status
+    });
+    assert!(statuses.chunks(2).all(|pair| pair[0] == pair[1]), "{statuses:?}");
+    assert_eq!(["usd-a", "usd-b", "usd-c"].map(|it| replicas[0].balance(it)), [5, 5, 45]);
+    bank.assert_audit_passes();
+}
+
+fn nothing_is_posted_between_a_freeze_and_its_end_or_after_a_close(bank: Bank) {
+    let replicas = at_once(2, |_| bank.start());
+    replicas[0].fund("usd-a", 1000);
+    at_once(7, |client| {
+        for turn in 0..20 {
+            let (replica, id) = (&replicas[client % 2], format!("{client}-{turn}"));
+            let reply = match client {
+                0 => replica.change(["freeze", "unfreeze"][turn % 2], &id, "usd-a"),
+                1 => replica.change("close", &id, &format!("usd-{turn}")),
+                _ => replica.transfer(&id, "usd-a", &format!("usd-{turn}"), 1),
+            };
+            let codes = [
+                Value::Null,
+                json!("account_frozen"),
+                json!("account_closed"),
+                json!("account_not_empty"),
+            ];
+            assert!(codes.contains(&reply.json()["code"]), "{reply:?}");
+        }
+    });
+    let kinds = each(&replicas[1].events("account=usd-a"), "type");
+    assert!(
+        kinds.as_array().unwrap().windows(2).all(|it| it[0] != "freeze" || it[1] == "unfreeze")
+    );
+    for turn in 0..20 {
+        let balance = replicas[0].get(&format!("getBalance/usd-{turn}")).ok();
+        assert!(balance["state"] == "open" || balance["balance"] == 0, "{balance}");
+    }
     bank.assert_audit_passes();
 }

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use testkit::{Answer, wait_until};
 
-use crate::bank::{BASE, Bank, Replica, flat_rate, transfer_body, was_replayed};
+use crate::{
+    bank::{Bank, Replica, flat_rate},
+    client::{BASE, transfer_body, was_replayed},
+};
 
 fn breaker(service: &Replica) -> Value {
     service.http.get("/actuator/circuitbreakers").ok()["circuitBreakers"]["bank-rates-service"]
@@ -136,4 +139,28 @@ fn an_account_works_as_soon_as_it_is_opened() {
     service.cash("deposit", "D", "late", 1).assert_problem(422, "no account");
     bank.accounts.set(|_| Answer::json(200, r#"{"currency":"JPY"}"#));
     assert_eq!(service.cash("deposit", "D", "late", 1).ok()["toCurrency"], "JPY");
+}
+
+#[test]
+fn known_accounts_work_while_account_service_is_down_and_as_soon_as_it_is_back() {
+    let mut bank = Bank::on_sqlite();
+    let database = bank.url.replace("ledger.db", "accounts.db");
+    let (running, accounts) = bank.real_accounts(&database);
+    let account =
+        json!({"accountNumber": "1", "accountType": "", "accountName": "", "address": ""});
+    accounts.post("/banking/account/createAccount", account).ok();
+    let service = bank.start_with(&[("BREAKER_OPEN_FOR", "1h")]);
+    service.fund("1", 1);
+    drop(running);
+    for _ in 0..4 {
+        service.cash("deposit", "X", "2", 1).assert_code(503, "accounts_unavailable");
+    }
+    assert!(service.http.get("/health/ready").text().contains(r#""OPEN""#));
+    let _running = bank.real_accounts(&database);
+    let mut deposits = 0;
+    wait_until("it is asked again", || {
+        deposits += 1;
+        service.cash("deposit", &format!("D{deposits}"), "1", 1).ok();
+        service.cash("deposit", "X", "2", 1).status == 422
+    });
 }

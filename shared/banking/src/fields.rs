@@ -1,4 +1,5 @@
-use actix_web::web::Path;
+use std::sync::Arc;
+
 use chassis::Problem;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -10,10 +11,15 @@ use utoipa::ToSchema;
 pub struct Id(String);
 
 impl Id {
+    /// Its text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The id of a `thing`, from a path. One that is malformed names nothing, so it is a 404.
-    pub fn in_path(segment: Path<String>, thing: &str) -> Result<String, Problem> {
-        Self::try_from(segment.into_inner())
-            .map(String::from)
+    pub fn in_path(segment: String, thing: &str) -> Result<Arc<str>, Problem> {
+        Self::try_from(segment)
+            .map(Arc::from)
             .map_err(|why| Problem::not_found(format!("there is no such {thing}: {why}")))
     }
 }
@@ -31,6 +37,12 @@ impl TryFrom<String> for Id {
 impl From<Id> for String {
     fn from(id: Id) -> Self {
         id.0
+    }
+}
+
+impl From<Id> for Arc<str> {
+    fn from(id: Id) -> Self {
+        id.0.into()
     }
 }
 
@@ -52,5 +64,30 @@ impl TryFrom<String> for Text {
 impl From<Text> for String {
     fn from(text: Text) -> Self {
         text.0
+    }
+}
+
+/// The name that the gateway gives a client: an API key's name, or a token's subject.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+#[schema(value_type = String, pattern = "^[!-~]{1,512}$", example = "alice")]
+pub struct Owner(String);
+
+impl TryFrom<String> for Owner {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        // No client could ever present a name that a header cannot carry.
+        let valid = (1..=512).contains(&name.len())
+            && name.trim() == name
+            && !name.contains(char::is_control);
+        let rule = "expected 1 to 512 bytes, with no control character and no space at either end";
+        valid.then_some(Self(name)).ok_or(rule)
+    }
+}
+
+impl From<Owner> for String {
+    fn from(owner: Owner) -> Self {
+        owner.0
     }
 }

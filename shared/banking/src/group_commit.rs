@@ -1,13 +1,26 @@
 //! Group commit: one writer takes whatever is queued and commits it once.
 
-use std::thread;
+use std::{thread, time::Duration};
 
-use chassis::StartError;
+use chassis::{Problem, StartError};
+use resilience::LimitedLog;
 use sql::Error;
 use tokio::sync::{mpsc, oneshot};
 
-/// Bounds how long one transaction holds its locks.
-const MAX_BATCH: usize = 512;
+/// A group takes no more writes once it has this many rows. That bounds how long one transaction
+/// holds its locks.
+const FULL_GROUP: usize = 4000;
+
+/// Something that a [`GroupCommit`] stores.
+pub trait Write: Send + 'static {
+    /// What the log calls it.
+    fn name(&self) -> &str;
+
+    /// About how many rows it stores.
+    fn rows(&self) -> usize {
+        1
+    }
+}
 
 /// Why a write has no verdict. Sending the same request again is safe after each.
 #[derive(Debug, thiserror::Error)]
@@ -23,66 +36,91 @@ pub enum WriteError {
     NotStorable,
 }
 
+impl From<WriteError> for Problem {
+    fn from(error: WriteError) -> Self {
+        match error {
+            WriteError::QueueFull => Self::overloaded(error),
+            WriteError::OutcomeUnknown => {
+                Self::unavailable(error).code("outcome_unknown").retry_after(Duration::from_secs(1))
+            }
+            WriteError::NotStorable => Self::refused(error).code("not_storable"),
+        }
+    }
+}
+
 type Reply<Verdict> = oneshot::Sender<Result<Verdict, WriteError>>;
 
 /// The queue to a writer, which ends when this is dropped.
-pub struct GroupCommit<Write, Verdict>(mpsc::Sender<(Write, Reply<Verdict>)>);
+pub struct GroupCommit<W, Verdict>(mpsc::Sender<(W, Reply<Verdict>)>);
 
-impl<Write: Send + 'static, Verdict: Send + 'static> GroupCommit<Write, Verdict> {
-    /// `commit` stores a batch durably, and gives a verdict for each write in it. It has a thread
-    /// of its own, so that no request's end can cut a transaction short. `name_of` is for the log.
+impl<W: Write, Verdict: Send + 'static> GroupCommit<W, Verdict> {
+    /// `commit` stores a group durably, and gives a verdict for each write in it. It has a thread
+    /// of its own, so that no request's end can cut a transaction short.
     pub fn start(
         capacity: usize,
-        name_of: fn(&Write) -> &str,
-        commit: impl AsyncFnMut(&[Write]) -> Result<Vec<Verdict>, Error> + Send + 'static,
+        commit: impl AsyncFnMut(&[W]) -> Result<Vec<Verdict>, Error> + Send + 'static,
     ) -> Result<Self, StartError> {
         let failed = |error| StartError::other("the writer", error);
         let (sender, queue) = mpsc::channel(capacity);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(failed)?;
-        let work = move || runtime.block_on(write_all(queue, name_of, commit));
+        let work = move || runtime.block_on(write_all(queue, commit));
         thread::Builder::new().name("writer".into()).spawn(work).map_err(failed)?;
         Ok(Self(sender))
     }
 
     /// If this future is dropped, the write is wholly applied or not at all.
-    pub async fn write(&self, write: Write) -> Result<Verdict, WriteError> {
+    pub async fn write(&self, write: W) -> Result<Verdict, WriteError> {
         let (reply, verdict) = oneshot::channel();
         self.0.try_send((write, reply)).map_err(|_| WriteError::QueueFull)?;
         verdict.await.map_err(|_| WriteError::OutcomeUnknown)?
     }
 }
 
-async fn write_all<Write, Verdict>(
-    mut queue: mpsc::Receiver<(Write, Reply<Verdict>)>,
-    name_of: fn(&Write) -> &str,
-    mut commit: impl AsyncFnMut(&[Write]) -> Result<Vec<Verdict>, Error>,
-) {
-    let mut waiting = Vec::new();
-    let mut healthy = true;
-    while queue.recv_many(&mut waiting, MAX_BATCH).await > 0 {
+/// Waits for a write, and takes those behind it too. None once the queue is dropped.
+async fn next_group<W: Write, Verdict>(
+    queue: &mut mpsc::Receiver<(W, Reply<Verdict>)>,
+) -> Option<(Vec<W>, Vec<Reply<Verdict>>)> {
+    let (mut writes, mut replies, mut rows) = (Vec::new(), Vec::new(), 0);
+    while rows < FULL_GROUP {
+        let next =
+            if writes.is_empty() { Some(queue.recv().await?) } else { queue.try_recv().ok() };
+        let Some((write, reply)) = next else { break };
         // Work that nobody waits for any more would only delay the rest.
-        let mut parts: Vec<(Vec<Write>, Vec<Reply<Verdict>>)> =
-            vec![waiting.drain(..).filter(|(_, reply)| !reply.is_closed()).unzip()];
-        while let Some((mut batch, mut replies)) = parts.pop().filter(|part| !part.0.is_empty()) {
-            let verdicts = match commit(&batch).await {
+        if !reply.is_closed() {
+            rows += write.rows();
+            writes.push(write);
+            replies.push(reply);
+        }
+    }
+    Some((writes, replies))
+}
+
+async fn write_all<W: Write, Verdict>(
+    mut queue: mpsc::Receiver<(W, Reply<Verdict>)>,
+    mut commit: impl AsyncFnMut(&[W]) -> Result<Vec<Verdict>, Error>,
+) {
+    let (failures, mut healthy) = (LimitedLog::new(), true);
+    while let Some(group) = next_group(&mut queue).await {
+        let mut parts = vec![group];
+        while let Some((mut writes, mut replies)) = parts.pop() {
+            let verdicts = match commit(&writes).await {
                 Ok(verdicts) => verdicts.into_iter().map(Ok).collect(),
-                // Halve the batch until the request that the database objects to stands alone.
-                Err(Error::Refused(_) | Error::Corrupt(_)) if batch.len() > 1 => {
-                    let half = batch.len() / 2;
-                    parts.push((batch.split_off(half), replies.split_off(half)));
-                    parts.push((batch, replies));
+                // Halve the group until the request that the database objects to stands alone.
+                Err(Error::Refused(_) | Error::Corrupt(_)) if writes.len() > 1 => {
+                    let half = writes.len() / 2;
+                    parts.push((writes.split_off(half), replies.split_off(half)));
+                    parts.push((writes, replies));
                     continue;
                 }
                 Err(error @ Error::Refused(_)) => {
-                    log::error!("{} was not stored: {error}", name_of(&batch[0]));
+                    failures.warn(format_args!("{} was not stored: {error}", writes[0].name()));
                     vec![Err(WriteError::NotStorable)]
                 }
                 Err(error) => {
-                    if std::mem::take(&mut healthy) {
-                        log::error!("cannot commit: {error}");
-                    }
-                    // Dropping the replies tells each caller that the outcome is unknown.
+                    failures.warn(format_args!("cannot commit: {error}"));
+                    healthy = false;
+                    // Dropping the replies tells each client that the outcome is unknown.
                     continue;
                 }
             };

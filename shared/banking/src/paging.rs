@@ -24,6 +24,11 @@ impl TryFrom<i64> for Limit {
 }
 
 impl Limit {
+    /// The number of rows in a full page.
+    pub fn rows(self) -> usize {
+        self.0.into()
+    }
+
     /// How many rows to read: one over, to learn whether another page follows.
     pub fn to_read(self) -> i64 {
         i64::from(self.0) + 1
@@ -42,8 +47,13 @@ pub fn page<Cursor: Display, Row: Serialize>(
     let (cursors, shown): (Vec<_>, Vec<_>) = rows.by_ref().take(limit.into()).unzip();
     let mut response = chassis::json(&shown);
     if let Some(last) = rows.next().and(cursors.last()) {
-        let link = format!("<{path}?limit={limit}&cursor={last}>; rel=\"next\"");
-        response.headers_mut().insert(LINK, link.try_into().expect("text that needs no escaping"));
+        link_to_next(&mut response, &format!("{path}?limit={limit}&cursor={last}"));
     }
     response
+}
+
+/// Adds a `Link` header that leads to `target`, which must need no escaping.
+pub fn link_to_next(response: &mut HttpResponse, target: &str) {
+    let link = format!("<{target}>; rel=\"next\"");
+    response.headers_mut().insert(LINK, link.try_into().expect("text that needs no escaping"));
 }

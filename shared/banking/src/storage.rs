@@ -1,12 +1,18 @@
+//! Opening a service's database, and telling clients, probes and the log when it fails.
+
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::{Duration, UNIX_EPOCH},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
-use chassis::{Env, Problem, SettingsError, StartError};
+use chassis::{Env, Health, Problem, SettingsError, StartError};
+use resilience::LimitedLog;
 use sql::{Address, Database, Limits, Schema};
 
-use crate::WriteError;
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// `DATABASE_URL`, or a SQLite file named for the service.
 pub fn database_address(env: &Env, service: &str) -> Result<Address, SettingsError> {
@@ -16,36 +22,43 @@ pub fn database_address(env: &Env, service: &str) -> Result<Address, SettingsErr
     }
 }
 
-/// Migrates the database, and gives its connections for reads and the one for its writer.
+/// Migrates the database, and gives its connections for reads.
+///
+/// Readiness fails until the database has answered once, and while it refuses this service for a
+/// reason that will not pass. An outage leaves readiness alone, as it would fail every replica.
 pub async fn open_database(
     address: Address,
     limits: Limits,
     schema: &'static Schema,
-) -> Result<(Database, Database), StartError> {
-    let open = |limits| Database::new(address.clone(), limits).with_schema(schema);
-    let reads = open(limits);
-    reads.start().await.map_err(|error| StartError::other("database", error))?;
-    Ok((reads, open(Limits { connections: 1, ..limits })))
+    health: &Health,
+) -> Result<Arc<Database>, StartError> {
+    let database = Arc::new(Database::new(address, limits).with_schema(schema));
+    let reached = database.start().await.map_err(|error| StartError::other("database", error))?;
+    let usable = Arc::new(AtomicBool::new(reached));
+    actix_web::rt::spawn(monitor(Arc::downgrade(&database), usable.clone()));
+    health.ready_only_if(move || usable.load(Ordering::Relaxed));
+    Ok(database)
 }
 
-/// The 503 for a failed call to the database. The cause goes to the log, at most once a second.
-pub fn database_down(error: sql::Error) -> Problem {
-    static LAST_LOGGED: AtomicU64 = AtomicU64::new(0);
-    let second = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    if LAST_LOGGED.swap(second, Ordering::Relaxed) != second {
-        log::error!("{error}");
-    }
-    Problem::unavailable("the database is unavailable").retry_after(Duration::from_secs(1))
-}
-
-impl From<WriteError> for Problem {
-    fn from(error: WriteError) -> Self {
-        match error {
-            WriteError::QueueFull => Self::overloaded(error),
-            WriteError::OutcomeUnknown => {
-                Self::unavailable(error).retry_after(Duration::from_secs(1))
+async fn monitor(database: Weak<Database>, usable: Arc<AtomicBool>) {
+    loop {
+        tokio::time::sleep(CHECK_INTERVAL).await;
+        let Some(database) = database.upgrade() else { return };
+        match database.ping().await {
+            Ok(()) => usable.store(true, Ordering::Relaxed),
+            Err(error) => {
+                usable.fetch_and(error.is_transient(), Ordering::Relaxed);
+                database_down(error);
             }
-            WriteError::NotStorable => Self::refused(error),
         }
     }
+}
+
+/// The 503 for a failed call to the database. The cause goes to the log, which is rate-limited.
+pub fn database_down(error: sql::Error) -> Problem {
+    static FAILURES: LimitedLog = LimitedLog::new();
+    FAILURES.warn(error);
+    Problem::unavailable("the database is unavailable")
+        .code("database_unavailable")
+        .retry_after(Duration::from_secs(1))
 }

@@ -91,14 +91,15 @@ impl Database {
         Self { schema: Some(schema), ..self }
     }
 
-    /// Connects and migrates now. A database that is merely away is no reason not to start.
-    pub async fn start(&self) -> Result<(), Error> {
+    /// Connects and migrates now, and tells whether it could. A database that is merely away is
+    /// no reason not to start.
+    pub async fn start(&self) -> Result<bool, Error> {
         match self.run(async |_| Ok(())).await {
             Err(error) if error.is_transient() => {
                 log::warn!("starting without {}: {error}", self.address);
-                Ok(())
+                Ok(false)
             }
-            outcome => outcome,
+            outcome => outcome.map(|()| true),
         }
     }
 

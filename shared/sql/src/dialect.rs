@@ -42,6 +42,18 @@ impl Dialect {
         }
     }
 
+    /// Runs `query` for each row of its `columns` arguments, which are all columns of many rows.
+    /// Unlike a join, this leaves the planner no choice but to look each row up.
+    pub fn for_each_row(self, columns: usize, query: &str) -> String {
+        match self {
+            Self::Sqlite => query.into(),
+            Self::Postgres => {
+                let (rows, query) = (self.rows(1..=columns), query.replace('$', "wanted.column"));
+                format!("SELECT found.* FROM ({rows}) wanted, LATERAL ({query} OFFSET 0) found")
+            }
+        }
+    }
+
     /// What follows a column to look up each of the few values that `query` gives.
     pub fn is_in(self, query: &str) -> String {
         match self {

@@ -84,7 +84,7 @@ async fn a_server_that_is_absent_restarted_or_frozen_is_used_again_when_it_retur
     let limits = Limits { call: Duration::from_secs(2), ..Limits::SERVICE };
     let database = Database::new(server.url().parse().unwrap(), limits).with_schema(&FIRST);
     server.kill();
-    database.start().await.unwrap();
+    assert!(!database.start().await.unwrap());
     assert!(database.ping().await.unwrap_err().is_transient());
     server.restart();
     insert(&database, &[("a", 1)]).await.unwrap();

@@ -17,9 +17,9 @@ pub mod store;
 mod template;
 mod value;
 
-pub use actix_http::Method;
+pub use ::http::{HeaderName, Method};
 pub use cli::main;
-pub use client::BaseUrl;
 pub use config::Config;
-pub use http::{FailureKind, Request, Response};
+pub use http::{ClientOptions, FailureKind, Request, Response};
+pub use upstream::{BaseUrl, Trust};
 pub use value::{Column, Kind, Row, Value};

@@ -29,7 +29,7 @@ impl Place {
     pub(crate) fn write(self, value: &Value, out: &mut String) {
         let text = value.text();
         match self {
-            Self::Url => _ = write!(out, "{}", client::escape(&text)),
+            Self::Url => _ = write!(out, "{}", upstream::escape(&text)),
             Self::Json if matches!(value, Value::Null) => out.push_str("null"),
             Self::Json if matches!(value, Value::Text(_)) => out.push_str(&quoted(&text)),
             Self::Json | Self::Plain => out.push_str(&text),
@@ -101,8 +101,8 @@ impl<Hole> Template<Hole> {
             match (place, letter) {
                 // A form's final newline, or a space in an endpoint, is not meant for the wire.
                 (Place::Url, '\r' | '\n') => {}
-                (Place::Url, _) if !letter.is_ascii_graphic() => {
-                    _ = write!(lead, "{}", client::escape(&letter.to_string()));
+                (Place::Url, _) if !letter.is_ascii_graphic() || "\"<>`".contains(letter) => {
+                    _ = write!(lead, "{}", upstream::escape(&letter.to_string()));
                 }
                 _ => lead.push(letter),
             }

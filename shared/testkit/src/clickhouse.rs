@@ -4,6 +4,7 @@ use std::process::Command;
 use crate::{Process, TempDir, free_port, postgres::succeed, tempdir};
 
 /// A real `clickhouse-server` on its native protocol, whose user `default` has no password.
+/// It compresses with ZSTD unless asked otherwise, as current releases do.
 pub struct ClickHouse {
     process: Process,
     port: u16,
@@ -19,7 +20,10 @@ impl ClickHouse {
                <listen_host>127.0.0.1</listen_host><tcp_port>{port}</tcp_port>
                <path>./</path><mark_cache_size>268435456</mark_cache_size><timezone>UTC</timezone>
                <users_config>config.xml</users_config>
-               <profiles><default/></profiles><quotas><default/></quotas>
+               <profiles><default>
+                 <network_compression_method>zstd</network_compression_method>
+               </default></profiles>
+               <quotas><default/></quotas>
                <users><default>
                  <password/><networks><ip>127.0.0.1</ip></networks>
                  <profile>default</profile><quota>default</quota>

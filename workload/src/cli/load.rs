@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
-use actix_http::Method;
 use clap::{Args, ValueEnum, value_parser};
-use client::BaseUrl;
+use http::Method;
+use upstream::BaseUrl;
 
 use super::Outcome;
+use crate::http::split_url;
 use crate::load::{self, Plan, Ramp, Scenario, Threshold};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -93,16 +94,6 @@ pub(super) struct Bench {
     body_file: Option<PathBuf>,
     #[command(flatten)]
     load: Load,
-}
-
-/// The origin, and the rest as it was written: a URL parser would escape the braces.
-fn split_url(url: &str) -> Result<(BaseUrl, String), String> {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
-    let rest = rest.split('#').next().unwrap_or_default();
-    let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let origin =
-        format!("{scheme}://{authority}").parse().map_err(|why| format!("the URL: {why}"))?;
-    Ok((origin, format!("/{}", target.strip_prefix('/').unwrap_or(target))))
 }
 
 impl Bench {

@@ -24,7 +24,7 @@ enum Command {
 /// Runs the command that `args` name.
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let command = Command::parse_from(with_two_dashes(args));
-    raise_descriptor_limit();
+    chassis::raise_open_file_limit();
     let outcome = actix_rt::System::new().block_on(async {
         match command {
             Command::Run(run) => run.execute().await,
@@ -49,17 +49,4 @@ fn with_two_dashes(args: Vec<OsString>) -> Vec<OsString> {
         names.contains(&flag.split('=').next()?).then(|| format!("--{flag}").into())
     };
     args.into_iter().map(|arg| doubled(&arg).unwrap_or(arg)).collect()
-}
-
-/// The usual soft limit, 256 or 1,024, is too few for a connection a worker.
-fn raise_descriptor_limit() {
-    #[cfg(unix)]
-    {
-        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-        if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
-            // macOS refuses its own hard limit. If both fail, connections report the shortage.
-            _ = setrlimit(RLIMIT_NOFILE, hard, hard)
-                .or_else(|_| setrlimit(RLIMIT_NOFILE, soft.max(10_240), hard));
-        }
-    }
 }

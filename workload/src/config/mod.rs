@@ -11,14 +11,14 @@ use std::{
     time::Duration,
 };
 
-use actix_http::Method;
 use chassis::{
     Env, SettingsError,
     logs::{Encoding, Level},
 };
-use client::BaseUrl;
+use http::Method;
 use keys::Keys;
 use resilience::{Breaker, Retry};
+use upstream::BaseUrl;
 
 use crate::{
     run::{Continuous, Options, RequestShape, Warmup},

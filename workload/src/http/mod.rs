@@ -1,12 +1,17 @@
-//! The engine under both uses: one request on one connection, sent exactly once.
+//! The client under both uses. It sends each request exactly once, and follows no redirect.
 
+mod body;
+mod connections;
 mod failure;
 mod origin;
 mod request;
+mod response;
 
+pub(crate) use body::{BodyBudget, BodyShare, Keep};
+pub use connections::ClientOptions;
 pub(crate) use failure::Failure;
 pub use failure::FailureKind;
-pub use origin::Response;
-pub(crate) use origin::{Link, Origin, takes_body};
+pub(crate) use origin::{Origin, Received, Timings};
 pub use request::Request;
-pub(crate) use request::RequestTemplate;
+pub(crate) use request::{RequestTemplate, split_url, takes_body};
+pub use response::Response;

@@ -1,170 +1,167 @@
-use std::{rc::Rc, time::Duration};
-
-use actix_http::{
-    Method,
-    header::{HOST, HeaderMap, HeaderValue, USER_AGENT},
-};
-use client::{
-    BaseUrl,
-    wire::{Connection, Endpoint, WireError},
-};
-use tokio::{
-    sync::Mutex,
-    time::{Instant, timeout},
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
 };
 
-use super::{Failure, FailureKind, Request};
+use futures_util::FutureExt;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, Sleep, sleep_until};
+use transport::{Connection, Timing};
+use upstream::{BaseUrl, Fault};
 
-const AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("workload/", env!("CARGO_PKG_VERSION")));
-/// A new connection looks the name up again if the last answer is older.
-const NAME_LIFETIME: Duration = Duration::from_secs(30);
-/// Per address, so that a dead one leaves time for the next.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
+use super::{
+    BodyShare, ClientOptions, Failure, FailureKind, Keep, Request, Response,
+    connections::Connections,
+};
 
-/// What one thread's connections share for their read buffers.
-const READ_BUDGET: usize = 8 << 20;
+/// How many kept connections may turn a request away unsent before it fails.
+const MOST_STALE_CONNECTIONS: usize = 8;
 
-/// An answer.
-#[derive(Debug)]
-pub struct Response {
-    /// Never 1xx.
-    pub status: u16,
-    /// As received.
-    pub headers: HeaderMap,
-    /// The start of the body: as much as is kept.
-    pub body: Vec<u8>,
-    /// The length of the whole body.
-    pub length: u64,
-}
-
-impl Response {
-    /// The body, with U+FFFD for whatever is not UTF-8.
-    pub fn into_text(self) -> String {
-        String::from_utf8(self.body)
-            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into())
-    }
-}
-
-/// A connection, which is opened when it is needed.
-#[derive(Default)]
-pub(crate) struct Link(Option<Box<(Connection, Rc<Endpoint>)>>);
-
-/// The server under test, for one thread.
+/// One server, for one thread. Its connections run as local tasks.
 pub(crate) struct Origin {
-    url: BaseUrl,
-    resolved: Mutex<Option<(Instant, Rc<Endpoint>)>>,
-    connections: usize,
+    connections: Connections,
     timeout: Duration,
-    body_timeout: Option<Duration>,
-    kept_bytes: usize,
+}
+
+/// A response, with what it took to get it.
+pub(crate) struct Received<'a> {
+    pub response: Response,
+    pub timings: Timings,
+    /// The body's part of the memory budget, which should be held for as long as the body is.
+    pub _share: BodyShare<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timings {
+    /// Present if this request opened its connection.
+    pub opening: Option<Timing>,
+    /// From handing the request to its connection until the head of the response had come.
+    pub first_byte: Duration,
+    pub ended: Instant,
 }
 
 impl Origin {
-    /// `timeout` spans connecting, sending and reading. Bodies are counted and dropped.
-    pub(crate) fn new(url: BaseUrl, connections: usize, timeout: Duration) -> Self {
-        Self {
-            url,
-            resolved: Mutex::default(),
-            connections,
-            timeout,
-            body_timeout: None,
-            kept_bytes: 0,
-        }
+    /// `timeout` spans connecting, sending and reading.
+    pub(crate) fn new(url: BaseUrl, options: &ClientOptions, timeout: Duration) -> Self {
+        Self { connections: Connections::new(url, options, timeout), timeout }
     }
 
-    /// Keeps the first `kept_bytes` of each body, which must arrive within `body_timeout`.
-    pub(crate) fn keeping(self, kept_bytes: usize, body_timeout: Duration) -> Self {
-        Self { kept_bytes, body_timeout: Some(body_timeout), ..self }
+    /// Closes the connections that have been unused for `longest`.
+    pub(crate) fn close_idle(&self, longest: Duration) {
+        self.connections.close_idle(longest);
     }
 
-    pub(crate) async fn exchange(
+    /// A body over `keep.limit` is left out, which the response's `length` shows.
+    pub(crate) async fn exchange<'a>(
         &self,
-        link: &mut Link,
         request: &Request,
-    ) -> Result<Response, Failure> {
-        timeout(self.timeout, self.send(link, request))
-            .await
-            .unwrap_or_else(|_| Err(late("no whole answer", self.timeout)))
-    }
-
-    /// The connection goes back to `link` only after a whole answer.
-    async fn send(&self, link: &mut Link, request: &Request) -> Result<Response, Failure> {
-        let mut open = match link.0.take().and_then(|mut open| open.0.is_reusable().then_some(open))
-        {
-            Some(open) => open,
-            None => Box::pin(self.connect()).await?,
+        keep: Keep<'a>,
+    ) -> Result<Received<'a>, Failure> {
+        let began = Instant::now();
+        let mut timer = pin!(sleep_until(began + self.timeout));
+        let mut limit = ("no whole response", self.timeout);
+        let (connection, head, opening, sent) = tokio::select! {
+            biased;
+            outcome = self.send(request, began) => outcome?,
+            () = &mut timer => return Err(timed_out(limit)),
         };
-        let (connection, endpoint) = &mut *open;
-        write(connection, endpoint, request)?;
-        let mut head = connection.head().await?;
-        let (status, headers) = (head.status.as_u16(), std::mem::take(&mut head.headers));
+        let head_came = Instant::now();
+        if let Some(timeout) = keep.timeout.filter(|time| head_came + *time < timer.deadline()) {
+            timer.as_mut().reset(head_came + timeout);
+            limit = ("the body did not end", timeout);
+        }
+        let (head, body) = head.into_parts();
+        let (status, headers) = (head.status.as_u16(), head.headers);
         let mut response = Response { status, headers, body: Vec::new(), length: 0 };
-        let reading = async {
-            while let Some(piece) = connection.chunk().await? {
-                let room = self.kept_bytes - response.body.len();
-                let kept = &piece[..piece.len().min(room)];
-                // A body that comes in pieces gets all its room at once, as growing leaves holes.
-                if !response.body.is_empty() {
-                    response.body.reserve_exact(room);
-                }
-                response.body.extend_from_slice(kept);
-                response.length += piece.len() as u64;
-            }
-            Ok::<_, WireError>(())
-        };
-        match self.body_timeout {
-            Some(limit) => {
-                timeout(limit, reading).await.map_err(|_| late("the body did not end", limit))??
-            }
-            None => reading.await?,
+        let mut share = BodyShare::default();
+        let end = read(body, &mut response, keep, &mut share, timer).await?;
+        let ended = Instant::now();
+        match end {
+            BodyEnd::Whole => self.connections.release(connection, ended.into_std()),
+            BodyEnd::OverLimit => drop(connection),
+            BodyEnd::TimedOut => return Err(timed_out(limit)),
         }
-        link.0 = Some(open);
-        Ok(response)
+        let timings = Timings { opening, first_byte: head_came - sent, ended };
+        Ok(Received { response, timings, _share: share })
     }
 
-    async fn connect(&self) -> Result<Box<(Connection, Rc<Endpoint>)>, WireError> {
-        let endpoint = {
-            let mut resolved = self.resolved.lock().await;
-            match &*resolved {
-                Some((at, endpoint)) if at.elapsed() < NAME_LIFETIME => endpoint.clone(),
-                _ => {
-                    let endpoint = Rc::new(Endpoint::resolve(&self.url, Default::default()).await?);
-                    resolved.insert((Instant::now(), endpoint)).1.clone()
+    async fn send(
+        &self,
+        request: &Request,
+        began: Instant,
+    ) -> Result<(Connection, http::Response<Incoming>, Option<Timing>, Instant), Failure> {
+        let mut stale = 0;
+        loop {
+            let message = request.to_http()?;
+            let (mut connection, opening, sent) = match self.connections.reuse().await {
+                Some(connection) => (connection, None, began),
+                None => {
+                    let (connection, opening) = Box::pin(self.connections.open()).await?;
+                    (connection, opening, Instant::now())
                 }
+            };
+            match connection.send(message).await {
+                // The server has certainly not processed it, so this is no second copy.
+                Err(Fault::Unreachable(_)) if stale < MOST_STALE_CONNECTIONS => stale += 1,
+                outcome => return Ok((connection, outcome?, opening, sent)),
             }
-        };
-        let mut connection = Connection::open_within(&endpoint, CONNECT_PATIENCE).await?;
-        connection.limit_reads(READ_BUDGET / self.connections.max(1));
-        Ok(Box::new((connection, endpoint)))
-    }
-}
-
-fn late(what: &str, limit: Duration) -> Failure {
-    Failure { kind: FailureKind::Timeout, detail: format!("{what} within {limit:?}") }
-}
-
-fn write(
-    connection: &mut Connection,
-    endpoint: &Endpoint,
-    request: &Request,
-) -> Result<(), Failure> {
-    let Request { method, target, headers, body } = request;
-    let mut head = connection.begin(method, &[target])?;
-    for (name, value) in [(HOST, endpoint.host()), (USER_AGENT, &AGENT)] {
-        if headers.iter().all(|(given, _)| given != name) {
-            head.field(&name, value);
         }
     }
-    for (name, value) in headers {
-        let invalid =
-            |why| Failure { kind: FailureKind::BadRequest, detail: format!("{name}: {why}") };
-        head.field(name, &HeaderValue::from_bytes(value.as_bytes()).map_err(invalid)?);
-    }
-    head.end((!body.is_empty() || takes_body(method)).then_some(body.as_bytes()));
-    Ok(())
 }
 
-pub(crate) fn takes_body(method: &Method) -> bool {
-    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+enum BodyEnd {
+    Whole,
+    OverLimit,
+    TimedOut,
+}
+
+async fn read<'a>(
+    mut body: Incoming,
+    response: &mut Response,
+    keep: Keep<'a>,
+    share: &mut BodyShare<'a>,
+    mut timer: Pin<&mut Sleep>,
+) -> Result<BodyEnd, Failure> {
+    let declared = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
+    while !body.is_end_stream() {
+        let frame = tokio::select! {
+            biased;
+            frame = body.frame() => frame,
+            () = &mut timer => return Ok(BodyEnd::TimedOut),
+        };
+        let Some(frame) = frame else { break };
+        let cut = |error| Failure::new(FailureKind::ShortBody, upstream::with_causes(&error));
+        let Ok(piece) = frame.map_err(cut)?.into_data() else { continue };
+        response.length += piece.len() as u64;
+        if keep.limit == 0 {
+            continue;
+        }
+        let needed = response.body.len() + piece.len();
+        if let Some(length) =
+            [Some(needed), declared].into_iter().flatten().find(|it| *it > keep.limit)
+        {
+            (response.length, response.body) = (length as u64, Vec::new());
+            return Ok(BodyEnd::OverLimit);
+        }
+        if needed > response.body.capacity() {
+            let room = declared.unwrap_or(needed * 2).clamp(needed, keep.limit);
+            if let Some(budget) = keep.budget {
+                let mut growing = pin!(budget.grow(share, room));
+                if growing.as_mut().now_or_never().is_none() {
+                    // The wait is ours, so it does not count against the server's time.
+                    let time_left = timer.deadline() - Instant::now();
+                    growing.await;
+                    timer.as_mut().reset(Instant::now() + time_left);
+                }
+            }
+            response.body.reserve_exact(room - response.body.len());
+        }
+        response.body.extend_from_slice(&piece);
+    }
+    Ok(BodyEnd::Whole)
+}
+
+fn timed_out((what, limit): (&str, Duration)) -> Failure {
+    Failure::new(FailureKind::Timeout, format!("{what} within {limit:?}"))
 }

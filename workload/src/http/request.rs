@@ -1,11 +1,22 @@
 use std::borrow::Borrow;
 
-use actix_http::{Method, header::HeaderName};
+use bytes::Bytes;
+use http::{
+    HeaderName, HeaderValue, Method, Uri,
+    header::{CONTENT_LENGTH, USER_AGENT},
+    uri::PathAndQuery,
+};
+use transport::RequestBody;
+use upstream::BaseUrl;
 
+use super::{Failure, FailureKind};
 use crate::{
     Value,
     template::{Place, Template},
 };
+
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("workload/", env!("CARGO_PKG_VERSION")));
 
 /// One request to the API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +29,8 @@ pub struct Request {
     pub headers: Vec<(HeaderName, String)>,
     /// Empty for none.
     pub body: String,
+    /// Sent in place of `body`, for a body that need not be text.
+    pub raw_body: Option<Bytes>,
 }
 
 impl Request {
@@ -25,6 +38,45 @@ impl Request {
     pub fn get(target: impl Into<String>) -> Self {
         Self { target: target.into(), ..Self::default() }
     }
+
+    pub(super) fn to_http(&self) -> Result<http::Request<RequestBody>, Failure> {
+        let invalid = |what: &str, why: http::Error| {
+            Failure::new(FailureKind::BadRequest, format!("{what}: {why}"))
+        };
+        let body = self.raw_body.clone().unwrap_or_else(|| self.body.clone().into());
+        let needs_zero_length = body.is_empty() && takes_body(&self.method);
+        let mut request = http::Request::new(RequestBody::from(body));
+        let target = PathAndQuery::try_from(&*self.target);
+        *request.uri_mut() = Uri::from(target.map_err(|why| invalid("the URL", why.into()))?);
+        *request.method_mut() = self.method.clone();
+        let headers = request.headers_mut();
+        for (name, value) in &self.headers {
+            let value = HeaderValue::from_bytes(value.as_bytes());
+            headers.append(name, value.map_err(|why| invalid(name.as_str(), why.into()))?);
+        }
+        headers.entry(USER_AGENT).or_insert(AGENT);
+        if needs_zero_length {
+            headers.insert(CONTENT_LENGTH, 0.into());
+        }
+        Ok(request)
+    }
+}
+
+pub(crate) fn takes_body(method: &Method) -> bool {
+    matches!(*method, Method::POST | Method::PUT | Method::PATCH)
+}
+
+/// The origin, and the rest as it was written: a URL parser would escape the braces.
+pub(crate) fn split_url(url: &str) -> Result<(BaseUrl, String), String> {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    let rest = rest.split('#').next().unwrap_or_default();
+    let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    if authority.contains('{') {
+        return Err("the URL: a placeholder cannot be part of the host".into());
+    }
+    let origin =
+        format!("{scheme}://{authority}").parse().map_err(|why| format!("the URL: {why}"))?;
+    Ok((origin, format!("/{}", target.strip_prefix('/').unwrap_or(target))))
 }
 
 /// A request with holes in its target, its headers and its body.
@@ -87,9 +139,12 @@ impl<Hole> RequestTemplate<Hole> {
         mut fill: impl FnMut(&Hole) -> V,
     ) {
         request.method = self.method.clone();
-        if request.headers.len() != self.headers.len() {
-            request.headers =
-                self.headers.iter().map(|(name, _)| (name.clone(), String::new())).collect();
+        request.headers.truncate(self.headers.len());
+        for (index, (name, _)) in self.headers.iter().enumerate() {
+            match request.headers.get_mut(index) {
+                Some((kept, _)) => kept.clone_from(name),
+                None => request.headers.push((name.clone(), String::new())),
+            }
         }
         let headers =
             self.headers.iter().zip(&mut request.headers).map(|((_, from), (_, to))| (from, to));

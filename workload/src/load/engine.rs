@@ -1,5 +1,4 @@
 use std::{
-    cell::RefCell,
     io,
     rc::Rc,
     sync::{
@@ -23,7 +22,7 @@ use super::{
 };
 use crate::{
     FailureKind, Request,
-    http::{Link, Origin},
+    http::{Keep, Origin},
 };
 
 /// A timer fires up to this late, which is no fault of the server's.
@@ -108,9 +107,8 @@ fn spawn_thread(
     let (done, finished) = oneshot::channel();
     let work = move || {
         let tasks = LocalSet::new();
-        let origin = Origin::new(shared.plan.url.clone(), workers, shared.plan.timeout);
-        let links = RefCell::default();
-        let thread = Rc::new(Thread { origin, links, stats, ended: ended.clone(), shared });
+        let origin = Origin::new(shared.plan.url.clone(), &Default::default(), shared.plan.timeout);
+        let thread = Rc::new(Thread { origin, stats, ended: ended.clone(), shared });
         let panicked = tasks.block_on(&runtime, async {
             let all = join_all((0..workers).map(|_| spawn_local(thread.clone().work())));
             let grace_over = async {
@@ -137,9 +135,6 @@ fn spawn_thread(
 struct Thread {
     shared: Arc<Shared>,
     origin: Origin,
-    /// Unused connections, the latest last. On a schedule the workers take turns, so with one
-    /// each, a low rate would pay for a handshake in every request's latency.
-    links: RefCell<Vec<Link>>,
     stats: Arc<Mutex<Stats>>,
     ended: watch::Receiver<bool>,
 }
@@ -157,12 +152,10 @@ impl Thread {
                 outcome: Err(FailureKind::CutOff),
                 bytes: 0,
             };
-            let mut link = self.links.borrow_mut().pop().unwrap_or_default();
-            match self.origin.exchange(&mut link, &request).await {
-                Ok(response) => flight.end(Ok(response.status), response.length),
+            match self.origin.exchange(&request, Keep::NOTHING).await {
+                Ok(got) => flight.end(Ok(got.response.status), got.response.length),
                 Err(failure) => flight.end(Err(failure.kind), 0),
             }
-            self.links.borrow_mut().push(link);
         }
     }
 

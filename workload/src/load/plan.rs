@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use client::BaseUrl;
+use upstream::BaseUrl;
 
 use crate::{FailureKind, Request};
 

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, ops::RangeInclusive, time::Duration};
 
-use actix_http::{Method, header::CONTENT_TYPE};
+use http::{Method, header::CONTENT_TYPE};
 
 use super::Scenario;
 use crate::{FailureKind, Request, Value, http::RequestTemplate};

@@ -78,7 +78,14 @@ impl ClickHouse {
         let Server { host, port, database, username, password } = self.server.clone();
         let options =
             ClientOptions { username, password, default_database: database, ..Default::default() };
-        Client::connect((host, port), options).await
+        let connect = || Client::connect((&*host, port), options.clone());
+        let client = connect().await?;
+        // The library reads only LZ4, and a server's default may be ZSTD.
+        match client.execute("SET network_compression_method = 'lz4'").await {
+            // A read-only user may change no setting, and can still work if LZ4 is the default.
+            Err(KlickhouseError::ServerException { .. }) => connect().await,
+            outcome => outcome.map(|()| client),
+        }
     }
 
     pub(super) async fn execute(&self, sql: &str) -> Result<(), StoreError> {

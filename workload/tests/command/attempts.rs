@@ -38,7 +38,7 @@ fn only_failures_that_may_pass_are_retried_and_under_one_key() {
         "503|2|4|-",
         "429|2|0|-",
         "599|2|-|reset: the connection was reset",
-        "599|2|-|timeout: no whole answer within 1s",
+        "599|2|-|timeout: no whole response within 1s",
         "599|2|-|timeout: the body did not end within 200ms",
         "302|1|0|-",
         "200|1|65536|-",

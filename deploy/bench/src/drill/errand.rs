@@ -1,7 +1,7 @@
 //! The drill's requests: what each asks, what it needs, and its one right answer.
 
 use serde_json::{Value, json};
-use workload::{Method, Request};
+use workload::{HeaderName, Method, Request};
 
 /// Every request says that its caller waits this long.
 pub(super) const DEADLINE_MS: u32 = 3000;
@@ -95,11 +95,11 @@ impl Errand {
             _ => (format!("/overview/{}", self.account()), Value::Null),
         };
         let mut request = Request::get(target);
-        request.headers.push((client::TIME_LEFT, DEADLINE_MS.to_string()));
+        request.headers.push((HeaderName::from_static("x-time-left-ms"), DEADLINE_MS.to_string()));
         if !body.is_null() {
             request
                 .headers
-                .push((actix_web::http::header::CONTENT_TYPE, "application/json".into()));
+                .push((HeaderName::from_static("content-type"), "application/json".into()));
             (request.method, request.body) = (Method::POST, body.to_string());
         }
         request

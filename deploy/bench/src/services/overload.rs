@@ -4,15 +4,15 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix_web::http::header::CONTENT_TYPE;
 use parking_lot::{FairMutex, Mutex};
 use testkit::{Answer, Postgres, Upstream, free_port, tempdir};
 use workload::load::{Plan, Ramp, Scenario, offer};
-use workload::{FailureKind, Method, Request};
+use workload::{FailureKind, HeaderName, Method, Request};
 
 use crate::report::{Report, shown};
 use crate::rig::{Server, built};
 
+const CONTENT_TYPE: HeaderName = HeaderName::from_static("content-type");
 const SECONDS: u64 = 10;
 /// A caller's patience: an answer after it does not count as served.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -131,5 +131,6 @@ fn slow_database(report: &mut Report) {
         body: format!(
             r#"{{"transactionId":"{id}","accountFrom":"1001","accountTo":"1003","amount":1}}"#
         ),
+        raw_body: None,
     });
 }

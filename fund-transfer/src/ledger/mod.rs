@@ -20,8 +20,13 @@ use store::{Reads, SCHEMA, Writer};
 use tokio::sync::watch;
 
 /// A commit changes a few bytes in each of many pages, so small pages write less.
-pub(crate) const LIMITS: Limits = Limits { sqlite_page_bytes: 1024, ..Limits::SERVICE };
-const WRITER_LIMITS: Limits = Limits { connections: 1, sqlite_cache_bytes: 16 << 20, ..LIMITS };
+pub(crate) const LIMITS: Limits = Limits { sqlite_page_bytes: 2048, ..Limits::SERVICE };
+const WRITER_LIMITS: Limits = Limits {
+    connections: 1,
+    sqlite_cache_bytes: 16 << 20,
+    sqlite_background_checkpoints: true,
+    ..LIMITS
+};
 /// How often the head is read while a client waits for another replica's postings.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// How often it is read otherwise, to learn whether a hold has expired.

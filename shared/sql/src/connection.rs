@@ -106,6 +106,10 @@ impl Connection {
 
     /// Commits, and returns once the commit is on disk.
     pub async fn commit(&mut self) -> Result<(), Error> {
-        self.execute("COMMIT", &[]).await
+        self.execute("COMMIT", &[]).await?;
+        if let Driver::Sqlite(sqlite) = &mut self.0 {
+            sqlite.after_commit();
+        }
+        Ok(())
     }
 }

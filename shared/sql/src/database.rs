@@ -31,6 +31,10 @@ pub struct Limits {
     /// That suits indexed reads, which wait for no writer and cost less than a change of thread,
     /// and a caller with a thread of its own. Opening, migrations and scripts never run there.
     pub sqlite_in_place: bool,
+    /// Whether another thread copies SQLite's log into its file, so that commits seldom wait for
+    /// that. It suits a writer with a thread of its own that ends each write with
+    /// [`Connection::commit`].
+    pub sqlite_background_checkpoints: bool,
     /// Whether a SQLite file is created if missing, and put in WAL mode. Readers leave it alone.
     pub create: bool,
     /// Whether the database may plan freely. Otherwise it plans each statement once, through an
@@ -48,6 +52,7 @@ impl Limits {
         sqlite_page_bytes: 4096,
         sqlite_cache_bytes: 2 << 20,
         sqlite_in_place: true,
+        sqlite_background_checkpoints: false,
         create: true,
         scans: false,
     };

@@ -214,3 +214,27 @@ async fn a_migration_may_outlast_the_limit_on_a_call() {
     let limits = Limits { call: Duration::from_secs(2), ..Limits::SERVICE };
     Database::new(server.url().parse().unwrap(), limits).with_schema(&SLOW).ping().await.unwrap();
 }
+
+#[tokio::test]
+async fn sqlite_keeps_its_log_bounded_with_checkpoints_in_the_background() {
+    let folder = tempdir().unwrap();
+    let address = Address::sqlite(folder.path().join("a.db"));
+    let limits =
+        Limits { sqlite_background_checkpoints: true, ..Limits::job(Duration::from_secs(60)) };
+    let database = Database::new(address.clone(), limits).with_schema(&FIRST);
+    database.run(async |db| db.script("CREATE TABLE large (turn, data)").await).await.unwrap();
+    for turn in 0..60 {
+        let write = async |db: &mut sql::Connection| {
+            db.script("BEGIN; DELETE FROM large").await?;
+            db.execute("INSERT INTO large VALUES ($1, zeroblob(4000000))", &[turn.into()]).await?;
+            db.commit().await
+        };
+        database.run(write).await.unwrap();
+    }
+    let logged = std::fs::metadata(folder.path().join("a.db-wal")).unwrap().len();
+    assert!(logged < 210_000_000, "240 MB were written, and the log has {logged} bytes");
+    let read = async |db: &mut sql::Connection| {
+        db.fetch("SELECT turn FROM large", &[], |row| row.get::<i64>(0)).await
+    };
+    assert_eq!(open(&address, &FIRST).run(read).await.unwrap(), [59]);
+}

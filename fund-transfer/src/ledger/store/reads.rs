@@ -62,14 +62,14 @@ impl Reads {
     pub(crate) async fn own(&self, client: &Identity, ids: &[&Name]) -> Result<Vec<Stored>, Error> {
         let mut found = self.made_by(&client.name, ids).await?;
         if found.len() < ids.len() && client.shares_legacy_ids() {
-            let operators = self.made_by(&Name::default(), ids).await?;
+            let operators = self.made_by("", ids).await?;
             found.extend(operators.into_iter().filter(|stored| stored.posting.legacy));
         }
         Ok(found)
     }
 
-    pub(crate) async fn made_by(&self, client: &Name, ids: &[&Name]) -> Result<Vec<Stored>, Error> {
-        let keys: Vec<_> = ids.iter().map(|id| (*id, client)).collect();
+    async fn made_by(&self, client: &str, ids: &[&Name]) -> Result<Vec<Stored>, Error> {
+        let keys: Vec<_> = ids.iter().map(|id| (&***id, client)).collect();
         let sql =
             self.0.dialect().for_each_row(2, &tables::select_stored("id = $1 AND client = $2"));
         self.fetch(&sql, &tables::key_columns(&keys), tables::read_stored).await

@@ -114,8 +114,8 @@ pub(super) fn read_stored(row: &Row) -> Result<Stored, Error> {
 }
 
 /// The columns that look postings up by id and client.
-pub(super) fn key_columns<'a>(keys: &'a [(&Name, &Name)]) -> [Argument<'a>; 2] {
-    [Argument::texts(keys, |key| Some(&**key.0)), Argument::texts(keys, |key| Some(&**key.1))]
+pub(super) fn key_columns<'a>(keys: &'a [(&str, &str)]) -> [Argument<'a>; 2] {
+    [Argument::texts(keys, |key| Some(key.0)), Argument::texts(keys, |key| Some(key.1))]
 }
 
 /// A condition that holds for postings of these kinds.

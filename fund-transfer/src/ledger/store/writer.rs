@@ -1,8 +1,9 @@
 //! One group of jobs, one durable commit.
 //!
 //! The plain way is to lock, read, settle, write and commit. A writer that has had the ledger to
-//! itself for a while knows what it would read, so it settles from memory and sends only the
-//! write. The database refuses that write if the guess was wrong, and the plain way takes over.
+//! itself for a while guesses that it still has, and that every id is new. It takes no lock, reads
+//! only what it does not remember, and sends one write. The database refuses that write if the
+//! guess was wrong, and the plain way takes over.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::{
     writes::Writes,
 };
 use crate::ledger::{
-    model::{Balance, Head, Job, Name, Outcome, Posting, Stored, Terms, accounts_of},
+    model::{Balance, Head, Job, Name, Order, Outcome, Posting, Stored, Terms, accounts_of},
     now,
     rules::{Books, Changes, settle},
 };
@@ -41,8 +42,8 @@ pub(in crate::ledger) struct Writer {
     memory: Memory,
 }
 
-/// What a plain commit found and did.
-struct Plain {
+/// What one commit found and did.
+struct Commit {
     before: Head,
     read: Vec<Balance>,
     changes: Changes,
@@ -72,33 +73,49 @@ impl Writer {
     pub(in crate::ledger) async fn commit(&mut self, jobs: &[Job]) -> Result<Vec<Outcome>, Error> {
         // After a failure nothing is known, so only a success puts this back.
         let mut memory = std::mem::take(&mut self.memory);
-        let accounts = accounts_named(jobs);
-        if let Some((outcomes, changes)) = memory.guess(jobs, &accounts) {
-            let write =
-                async |db: &mut Connection| self.writes.commit(db, memory.head, &changes).await;
-            match self.database.run(write).await {
-                Ok(()) => {
-                    self.memory = memory.after(changes);
-                    return Ok(outcomes);
-                }
-                Err(Error::Refused(_)) => memory.streak = 0,
-                Err(error) => return Err(error),
-            }
-        }
         loop {
-            let plainly =
-                async |db: &mut Connection| self.plainly(db, jobs, &accounts, &memory).await;
-            let Plain { before, read, changes, outcomes } = self.database.run(plainly).await?;
+            let Commit { before, read, changes, outcomes } = match self.guess(jobs, &memory).await?
+            {
+                Some(commit) => commit,
+                None => self.database.run(async |db| self.plainly(db, jobs, &memory).await).await?,
+            };
             if before != memory.head {
                 memory = Memory::default();
             }
             memory.remember(read);
-            memory = memory.after(changes);
+            memory.remember(changes.balances);
+            memory.head = changes.head;
+            let was_predictable = outcomes.as_deref().is_some_and(are_all_new);
+            memory.streak = if was_predictable { memory.streak.saturating_add(1) } else { 0 };
             if let Some(outcomes) = outcomes {
-                memory.streak *= u32::from(are_all_new(&outcomes));
                 self.memory = memory;
                 return Ok(outcomes);
             }
+        }
+    }
+
+    /// None if there is no ground for a guess, or if it was wrong.
+    async fn guess(&self, jobs: &[Job], memory: &Memory) -> Result<Option<Commit>, Error> {
+        let (before, now) = (memory.head, now().max(memory.head.last_time));
+        if memory.streak < STREAK_TO_GUESS || before.next_expiry <= now {
+            return Ok(None);
+        }
+        let attempt = async |db: &mut Connection| {
+            let stored = self.stored(db, &keys_to_read(before, jobs, false)).await?;
+            let (balances, read) =
+                self.balances(db, accounts_named(jobs, &stored, &[]), Some(memory)).await?;
+            let (outcomes, mut changes) =
+                settle(jobs, &[], Books::new(before, stored, balances), now);
+            if !are_all_new(&outcomes) {
+                return Ok(None);
+            }
+            changes.head.version = fastrand::i64(..);
+            self.writes.commit(db, before, &changes).await?;
+            Ok(Some(Commit { before, read, changes, outcomes: Some(outcomes) }))
+        };
+        match self.database.run(attempt).await {
+            Err(Error::Refused(_)) => Ok(None),
+            outcome => outcome,
         }
     }
 
@@ -106,9 +123,8 @@ impl Writer {
         &self,
         db: &mut Connection,
         jobs: &[Job],
-        accounts: &HashSet<Name>,
         memory: &Memory,
-    ) -> Result<Plain, Error> {
+    ) -> Result<Commit, Error> {
         let before = lock(db).await?;
         let (mut head, now) = (before, now().max(before.last_time));
         let mut due = Vec::new();
@@ -116,25 +132,15 @@ impl Writer {
             (due, head.next_expiry) = holds_due(db, now).await?;
         }
         // Nothing is decided while a hold that has expired still reserves money.
-        let jobs = Some(jobs).filter(|_| head.next_expiry > now);
-        let stored = self.stored(db, head, jobs.unwrap_or_default()).await?;
+        let decides = head.next_expiry > now;
+        let jobs = if decides { jobs } else { &[] };
+        let stored = self.stored(db, &keys_to_read(head, jobs, true)).await?;
+        let memory = Some(memory).filter(|memory| memory.head == before);
+        let (balances, read) =
+            self.balances(db, accounts_named(jobs, &stored, &due), memory).await?;
 
-        let earlier = stored.iter().map(|it| &it.posting).chain(&due);
-        let mut wanted: HashSet<Name> = earlier.flat_map(|it| it.accounts()).collect();
-        wanted.extend(accounts.iter().cloned());
-        let (mut balances, mut unknown) = (HashMap::default(), Vec::new());
-        for account in wanted {
-            match memory.balances.get(&account).filter(|_| before == memory.head) {
-                Some(known) => drop(balances.insert(account, known.clone())),
-                None => unknown.push(account),
-            }
-        }
-        let read = self.balances(db, &unknown).await?;
-        balances.extend(read.iter().map(|it| (it.account.number.clone(), it.clone())));
-
-        let books = Books::new(head, stored, balances);
-        let (outcomes, mut changes) = settle(jobs.unwrap_or_default(), &due, books, now);
-        let ticks = jobs.into_iter().flatten().any(|job| matches!(job, Job::Tick));
+        let (outcomes, mut changes) = settle(jobs, &due, Books::new(head, stored, balances), now);
+        let ticks = jobs.iter().any(|job| matches!(job, Job::Tick));
         // A replay stores nothing, so it is served even when the disk is full.
         if changes.postings.is_empty() && changes.balances.is_empty() && !ticks {
             changes.head = before;
@@ -143,46 +149,40 @@ impl Writer {
             self.writes.store(db, before, &changes).await?;
         }
         db.commit().await?;
-        Ok(Plain { before, read, changes, outcomes: jobs.map(|_| outcomes) })
+        Ok(Commit { before, read, changes, outcomes: decides.then_some(outcomes) })
     }
 
-    /// The postings under the jobs' ids, and the parents that they name.
     async fn stored(
         &self,
         db: &mut Connection,
-        head: Head,
-        jobs: &[Job],
+        keys: &[(&str, &str)],
     ) -> Result<Vec<Stored>, Error> {
-        let (operator, mut keys) = (Name::default(), Vec::new());
-        for job in jobs {
-            let Job::Post { client, orders, .. } = job else { continue };
-            for order in orders {
-                let instruction = &order.instruction;
-                keys.push((&instruction.id, &client.name));
-                keys.extend(head.shares_legacy_ids(client).then_some((&instruction.id, &operator)));
-                if let (Some(parent), Terms::Inherited { parent_client }) =
-                    (&instruction.parent, &order.terms)
-                {
-                    keys.push((&parent.id, parent_client));
-                }
-            }
-        }
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        db.fetch(&self.read_stored, &tables::key_columns(&keys), tables::read_stored).await
+        db.fetch(&self.read_stored, &tables::key_columns(keys), tables::read_stored).await
     }
 
+    /// The balances that exist for `accounts`, and those of them that `memory` did not have.
     async fn balances(
         &self,
         db: &mut Connection,
-        accounts: &[Name],
-    ) -> Result<Vec<Balance>, Error> {
-        if accounts.is_empty() {
-            return Ok(Vec::new());
+        accounts: HashSet<Name>,
+        memory: Option<&Memory>,
+    ) -> Result<(HashMap<Name, Balance>, Vec<Balance>), Error> {
+        let (mut balances, mut unknown, mut read) = (HashMap::default(), Vec::new(), Vec::new());
+        for account in accounts {
+            match memory.and_then(|memory| memory.balances.get(&account)) {
+                Some(known) => drop(balances.insert(account, known.clone())),
+                None => unknown.push(account),
+            }
         }
-        let accounts = [Argument::texts(accounts, |account| Some(&**account))];
-        db.fetch(&self.read_balances, &accounts, tables::read_balance).await
+        if !unknown.is_empty() {
+            let unknown = [Argument::texts(&unknown, |account| Some(&**account))];
+            read = db.fetch(&self.read_balances, &unknown, tables::read_balance).await?;
+        }
+        balances.extend(read.iter().map(|it| (it.account.number.clone(), it.clone())));
+        Ok((balances, read))
     }
 }
 
@@ -210,8 +210,28 @@ async fn holds_due(db: &mut Connection, now: i64) -> Result<(Vec<Arc<Posting>>, 
     Ok((due, next.unwrap_or(i64::MAX)))
 }
 
-fn accounts_named(jobs: &[Job]) -> HashSet<Name> {
-    let mut accounts = HashSet::default();
+/// The id and the client of each posting that the jobs can depend on. A guess leaves out their
+/// `own_ids`, which the database checks as they are written.
+fn keys_to_read(head: Head, jobs: &[Job], own_ids: bool) -> Vec<(&str, &str)> {
+    let mut keys = Vec::new();
+    for job in jobs {
+        let Job::Post { client, orders, .. } = job else { continue };
+        for Order { instruction, terms } in orders {
+            keys.extend(own_ids.then_some((&*instruction.id, &*client.name)));
+            keys.extend(head.shares_legacy_ids(client).then_some((&*instruction.id, "")));
+            if let (Some(parent), Terms::Inherited { parent_client }) = (&instruction.parent, terms)
+            {
+                keys.push((&parent.id, parent_client));
+            }
+        }
+    }
+    keys
+}
+
+/// The accounts that the jobs can change, by themselves or through a parent or an expiry.
+fn accounts_named(jobs: &[Job], stored: &[Stored], due: &[Arc<Posting>]) -> HashSet<Name> {
+    let earlier = stored.iter().map(|it| &it.posting).chain(due);
+    let mut accounts: HashSet<Name> = earlier.flat_map(|posting| posting.accounts()).collect();
     for job in jobs {
         if let Job::Register(account) = job {
             accounts.insert(account.number.clone());
@@ -238,36 +258,10 @@ fn are_all_new(outcomes: &[Outcome]) -> bool {
 }
 
 impl Memory {
-    /// The settlement that holds if nobody else has written and every id is new.
-    fn guess(&self, jobs: &[Job], accounts: &HashSet<Name>) -> Option<(Vec<Outcome>, Changes)> {
-        let now = now().max(self.head.last_time);
-        let needs_a_read = |job: &Job| {
-            matches!(job, Job::Post { client, .. } if self.head.shares_legacy_ids(client))
-                || job.orders().iter().any(|order| matches!(order.terms, Terms::Inherited { .. }))
-        };
-        if self.streak < STREAK_TO_GUESS
-            || self.head.next_expiry <= now
-            || jobs.iter().any(needs_a_read)
-        {
-            return None;
-        }
-        let known = |account: &Name| Some((account.clone(), self.balances.get(account)?.clone()));
-        let books =
-            Books::new(self.head, Vec::new(), accounts.iter().map(known).collect::<Option<_>>()?);
-        let (outcomes, mut changes) = settle(jobs, &[], books, now);
-        changes.head.version = fastrand::i64(..);
-        are_all_new(&outcomes).then_some((outcomes, changes))
-    }
-
     fn remember(&mut self, balances: Vec<Balance>) {
         if self.balances.len() > MOST_REMEMBERED {
             self.balances.clear();
         }
         self.balances.extend(balances.into_iter().map(|it| (it.account.number.clone(), it)));
-    }
-
-    fn after(mut self, changes: Changes) -> Self {
-        self.remember(changes.balances);
-        Self { head: changes.head, streak: self.streak.saturating_add(1), ..self }
     }
 }

@@ -12,6 +12,9 @@ use crate::ledger::{
 pub(super) struct Writes {
     /// For PostgreSQL this is one statement, so that it takes one round trip.
     statements: Vec<String>,
+    /// The same without the table of holds, which most commits leave alone. PostgreSQL sets up
+    /// every part of a statement each time, whether or not it has rows.
+    without_holds: Vec<String>,
 }
 
 impl Writes {
@@ -45,16 +48,18 @@ impl Writes {
                  open_holds = excluded.open_holds",
             ),
         ];
-        let statements = match dialect {
-            Dialect::Sqlite => [advance.into()].into_iter().chain(rest).collect(),
-            Dialect::Postgres => {
-                let parts =
-                    rest.iter().enumerate().map(|(at, sql)| format!(", part{at} AS ({sql})"));
-                let parts: String = parts.collect();
-                vec![format!("WITH head AS ({advance} RETURNING 1){parts} TABLE head")]
+        let statements = |with_holds: bool| {
+            let rest = rest.iter().filter(|sql| with_holds || !sql.contains(" holds "));
+            match dialect {
+                Dialect::Sqlite => [advance.into()].into_iter().chain(rest.cloned()).collect(),
+                Dialect::Postgres => {
+                    let parts = rest.enumerate().map(|(at, sql)| format!(", part{at} AS ({sql})"));
+                    let parts: String = parts.collect();
+                    vec![format!("WITH head AS ({advance} RETURNING 1){parts} TABLE head")]
+                }
             }
         };
-        Self { statements }
+        Self { statements: statements(true), without_holds: statements(false) }
     }
 
     /// Stores `changes` in the open transaction. The database refuses them whole unless the head
@@ -96,7 +101,8 @@ impl Writes {
             Argument::integers(&times, |(_, seq)| *seq),
         ]);
         arguments.extend(tables::balance_columns(balances));
-        for statement in &self.statements {
+        let has_holds = !(opened.is_empty() && ended.is_empty());
+        for statement in if has_holds { &self.statements } else { &self.without_holds } {
             db.execute(statement, &arguments).await?;
         }
         Ok(())

@@ -31,7 +31,7 @@ pub(super) fn open(file: &SqliteFile, limits: &Limits) -> Result<Connection, Err
     // commits touch is copied back once per checkpoint.
     let settings = format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 134217728;
+         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = 268435456;
          PRAGMA cache_size = -{}",
         (64 << 20) / page,
         limits.sqlite_cache_bytes >> 10,

@@ -1,10 +1,12 @@
 //! A SQLite connection for async code. Its calls run on the caller's thread or on its own.
 
 mod blocking;
+mod checkpoints;
 mod thread;
 
 use std::{mem, sync::Arc};
 
+use checkpoints::Checkpoints;
 use rusqlite::{Connection, types::Value};
 use thread::Thread;
 use tokio::sync::mpsc;
@@ -20,6 +22,7 @@ pub(crate) struct Sqlite {
     /// None while its thread has it, and after a call that was dropped.
     connection: Option<Box<Connection>>,
     thread: Thread,
+    checkpoints: Option<Checkpoints>,
     pub(crate) in_place: bool,
 }
 
@@ -27,9 +30,23 @@ impl Sqlite {
     pub(crate) async fn open(file: &SqliteFile, limits: Limits) -> Result<Self, Error> {
         let thread = Thread::start().map_err(|why| Error::Unavailable(why.into()))?;
         let file = file.clone();
-        let connection =
-            thread.run(move || blocking::open(&file, &limits)).await.ok_or_else(lost)??;
-        Ok(Self { connection: Some(Box::new(connection)), thread, in_place: false })
+        let open = move || {
+            let connection = blocking::open(&file, &limits)?;
+            let take_over = || Checkpoints::take_over(&connection, file, limits);
+            let checkpoints = limits.sqlite_background_checkpoints.then(take_over).transpose()?;
+            Ok::<_, Error>((Box::new(connection), checkpoints))
+        };
+        let (connection, checkpoints) = thread.run(open).await.ok_or_else(lost)??;
+        Ok(Self { connection: Some(connection), thread, checkpoints, in_place: false })
+    }
+
+    pub(crate) fn after_commit(&mut self) {
+        if let (Some(checkpoints), Some(connection)) = (&mut self.checkpoints, &self.connection)
+            && let Err(error) = checkpoints.after_commit(connection)
+        {
+            // The commit itself succeeded. A disk that stays full fails a later one, with a warning.
+            log::debug!("the log was not copied into the database: {error}");
+        }
     }
 
     pub(crate) async fn script(&mut self, sql: &str) -> Result<(), Error> {

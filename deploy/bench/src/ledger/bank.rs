@@ -1,28 +1,23 @@
 //! The three banking services with their default settings, and funded accounts.
 
-use std::process::Command;
+use std::{cell::Cell, process::Command};
 
 use serde_json::json;
 use testkit::{Http, Postgres, TempDir};
 
-use super::Store;
-use crate::rig::{
-    Server, built,
-    wrk::{Summary, Wrk},
-};
+use super::{Store, load::Load};
+use crate::rig::{Server, built, wrk::Wrk};
 
-const BASE: &str = "/banking/fundTransfer";
-
-/// Lua that picks `payer` and `payee`. Accounts 0 to 49 hold dollars, and 50 to 74 rupees.
-pub(super) const SPREAD: &str =
-    "payer = math.random(0, 49); payee = (payer + math.random(49)) % 50";
-pub(super) const ONE_PAYER: &str = "payer = 0; payee = math.random(49)";
-pub(super) const CONVERTING: &str = "payer = math.random(0, 24); payee = math.random(50, 74)";
+pub(super) const BASE: &str = "/banking/fundTransfer";
+/// Owns every account. Accounts 0 to 49 hold dollars, and 50 to 74 rupees.
+pub(super) const OWNER: &str = "shop";
 
 pub(super) struct Bank {
     pub(super) transfers: Server,
     _neighbours: [Server; 2],
     ledger_url: String,
+    /// How many postings clients have been told of.
+    pub(super) answered: Cell<u64>,
     _postgres: Option<Postgres>,
     _folder: TempDir,
 }
@@ -51,7 +46,7 @@ impl Bank {
             let (number, currency) =
                 (account.to_string(), if account < 50 { "USD" } else { "INR" });
             let application = json!({"accountNumber": number, "accountType": "Savings",
-                "accountName": "Test", "address": "1 Main St", "currency": currency});
+                "accountName": "Test", "address": "1 Main St", "currency": currency, "owner": OWNER});
             opening.post("/banking/account/createAccount", application).ok();
             let deposit = json!({"transactionId": number, "account": number, "amount": 1e10});
             funding.post(&format!("{BASE}/deposit"), deposit).ok();
@@ -60,55 +55,57 @@ impl Bank {
             transfers,
             _neighbours: [accounts, rates],
             ledger_url,
+            answered: Cell::new(0),
             _postgres: postgres,
             _folder: folder,
         }
     }
 
-    /// Ids are random, as the baseline's are, which is the worst case for their index.
-    pub(super) fn transfer(&self, accounts: &str, connections: u32, seconds: u32) -> Summary {
-        let script = format!(
-            r#"math.randomseed({seed})
-            local function hex() return string.format("%08x", math.random(0, 0x7fffffff)) end
-            local headers = {{["content-type"] = "application/json"}}
-            request = function()
-              local payer, payee; {accounts}
-              return wrk.format("POST", nil, headers, string.format(
-                '{{"transactionId":"%s","accountFrom":"%d","accountTo":"%d","amount":1.50}}',
-                hex() .. hex() .. hex() .. hex(), payer, payee))
-            end"#,
-            seed = fastrand::u64(..1 << 52),
-        );
-        let url = self.transfers.url(&format!("{BASE}/newFundTransferRequest"));
-        Wrk { url, connections, seconds, script }.run_clean()
+    /// Postings a second.
+    pub(super) fn rate(&self, load: Load, connections: u32, seconds: u32) -> f64 {
+        let run = Wrk { url: self.transfers.url("/"), connections, seconds, script: load.script() }
+            .run_clean();
+        let postings = run.requests * load.postings_per_request();
+        self.answered.set(self.answered.get() + postings);
+        postings as f64 / run.seconds
     }
 
-    /// Milliseconds for a page of 20 from one account's history.
-    pub(super) fn page_time(&self) -> f64 {
-        let url = self.transfers.url(&format!("{BASE}/getTxnForAccount/7?limit=20"));
-        let pages = Wrk { connections: 1, ..Wrk::new(url) }.run_clean();
-        pages.seconds * 1e3 / pages.requests as f64
+    /// Milliseconds for one read of `path`.
+    pub(super) fn read_time(&self, path: &str) -> f64 {
+        let url = self.transfers.url(&format!("{BASE}/{path}"));
+        let reads = Wrk { connections: 1, seconds: 1, ..Wrk::new(url) }.run_clean();
+        reads.seconds * 1e3 / reads.requests as f64
     }
 
     /// Stores `count` transfers, in a ring.
     pub(super) fn seed(&self, count: usize) {
         let http = Http::port(self.transfers.port);
         for n in 0..count {
-            let transfer = json!({"transactionId": format!("seed-{n}"), "amount": 1,
+            let transfer = json!({"transactionId": format!("{:032x}", fastrand::u128(..)), "amount": 1.5,
                 "accountFrom": (n % 50).to_string(), "accountTo": ((n + 1) % 50).to_string()});
             http.post(&format!("{BASE}/newFundTransferRequest"), transfer).ok();
         }
+        self.answered.set(self.answered.get() + count as u64);
     }
 
-    /// A figure counts only if the books balance and hold every transfer that was answered.
-    pub(super) fn assert_holds(&self, answered: u64) {
-        let mut audit = Command::new(built("fund-transfer"));
-        let audit =
-            audit.arg("audit").env("DATABASE_URL", &self.ledger_url).output().expect("the audit");
-        let printed = String::from_utf8_lossy(&audit.stdout);
-        let postings =
-            printed.strip_prefix("audit passed: ").and_then(|rest| rest.split(' ').next());
-        let postings = postings.and_then(|count| count.parse::<u64>().ok());
-        assert!(postings >= Some(answered), "{answered} were answered, but: {audit:?}");
+    /// The time of the posting in the middle of the ledger.
+    pub(super) fn midpoint(&self) -> String {
+        let path = format!("{BASE}/getEvents?limit=1&after={}", self.answered.get() / 2);
+        let events = Http::port(self.transfers.port).get(&path).ok();
+        events[0]["createdAt"].as_str().expect("an event").to_owned()
     }
+
+    /// A figure counts only if the books balance and hold every posting that was answered.
+    pub(super) fn assert_holds(&self) {
+        assert_audit_finds(&self.ledger_url, self.answered.get());
+    }
+}
+
+pub(super) fn assert_audit_finds(ledger_url: &str, at_least: u64) {
+    let mut audit = testkit::clean_command(built("fund-transfer"));
+    let audit = audit.arg("audit").env("DATABASE_URL", ledger_url).output().expect("the audit");
+    let printed = String::from_utf8_lossy(&audit.stdout);
+    let postings = printed.strip_prefix("audit passed: ").and_then(|rest| rest.split(' ').next());
+    let postings = postings.and_then(|count| count.parse::<u64>().ok());
+    assert!(postings >= Some(at_least), "{at_least} were answered, but: {audit:?}");
 }

@@ -34,7 +34,7 @@ impl Rates {
         let pair = Pair { from_currency: from, to_currency: to };
         let call =
             self.calls.run_local(pair, || Context::detach(fetch(self.upstream.clone(), pair)));
-        call.await.map_err(|why| unavailable(why))?
+        call.await.map_err(unavailable)?
     }
 }
 

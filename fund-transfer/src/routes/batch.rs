@@ -53,7 +53,6 @@ struct BatchResponse<'a> {
 /// What the transfer would have got by itself: its `status`, and its transaction or its problem.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-#[expect(clippy::large_enum_variant, reason = "nearly all results are of the large kind")]
 enum BatchResult<'a> {
     Posted {
         status: u16,

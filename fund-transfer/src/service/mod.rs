@@ -127,7 +127,12 @@ impl TransferService {
         if let Ok(priced) = timeout(PROMPT, &mut pricing).await {
             return Ok(Ok(priced));
         }
-        match Box::pin(self.replays(client, instructions)).await?.into_iter().collect() {
+        // Pricing must go on meanwhile, as it may hold the connections that the lookup waits for.
+        let replays = tokio::select! {
+            priced = &mut pricing => return Ok(Ok(priced)),
+            replays = Box::pin(self.replays(client, instructions)) => replays?,
+        };
+        match replays.into_iter().collect() {
             Some(verdicts) => Ok(Err(verdicts)),
             None => Ok(Ok(pricing.await)),
         }

@@ -82,7 +82,7 @@ impl<'a> Pricing<'a> {
         let ends = || payer.iter().chain(&payee);
         let currencies = || ends().map(|known| known.account.currency);
         let (from, to) =
-            currencies().next().zip(currencies().last()).ok_or(Refusal::SameAccount)?;
+            currencies().next().zip(currencies().next_back()).ok_or(Refusal::SameAccount)?;
 
         expected.require_currency(from)?;
         let source = amount.map(|amount| Money::payment(amount, from)).transpose();

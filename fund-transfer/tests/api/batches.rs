@@ -35,6 +35,10 @@ fn an_atomic_batch_moves_all_or_nothing(bank: Bank) {
     service.fund("inr-2", 5000);
     let delayed = service.batch(true, &[payment.clone(), fee("F1", "inr-3", 2000)]);
     assert!(delayed.status == 422 && was_replayed(&delayed), "{delayed:?}");
+    service.hold("H", "usd-1", "usd-2", 1).ok();
+    let while_short = service.batch(true, &[payment.clone(), fee("F1", "inr-3", 2000)]);
+    assert_eq!(while_short.body, delayed.body, "the payment would now fail first");
+    service.void("V", "H").ok();
 
     let order = [payment, fee("F2", "inr-3", 6000)];
     let (first, again) = (service.batch(true, &order), service.batch(true, &order));

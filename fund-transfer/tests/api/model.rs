@@ -148,6 +148,11 @@ impl Model {
 
     /// The code of each transfer, or only that of the one that stops an atomic batch.
     fn apply_batch(&mut self, atomic: bool, transfers: &[(String, Payment)]) -> Vec<Code> {
+        let was_refused =
+            |(id, _): &(String, _)| self.stored.get(id).is_some_and(|it| it.1 != "ok");
+        if atomic && transfers.iter().any(was_refused) {
+            return vec!["insufficient_funds"];
+        }
         let (before, mut codes) = (self.clone(), Vec::new());
         for (id, payment) in transfers {
             let (code, _) = self.apply(id, &Request::Transfer(*payment));

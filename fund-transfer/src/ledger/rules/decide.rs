@@ -4,17 +4,27 @@ use banking::Identity;
 
 use super::{Books, follow};
 use crate::ledger::model::{
-    Balance, Kind, Name, Order, Posting, Receipt, Refusal, State, Terms, Verdict,
+    Balance, Instruction, Kind, Name, Order, Posting, Receipt, Refusal, State, Terms, Verdict,
 };
 
-pub(super) fn order(books: &mut Books, client: &Identity, order: &Order) -> Verdict {
-    let instruction = &*order.instruction;
+/// The verdict on an instruction whose id is stored already.
+pub(super) fn replay(
+    books: &Books,
+    client: &Identity,
+    instruction: &Instruction,
+) -> Option<Verdict> {
     let legacy = || {
         let shared = books.head.shares_legacy_ids(client).then(Name::default)?;
         books.posting(&instruction.id, &shared).filter(|posting| posting.legacy)
     };
-    if let Some(first) = books.posting(&instruction.id, &client.name).or_else(legacy) {
-        return Receipt::replay(first, instruction);
+    let first = books.posting(&instruction.id, &client.name).or_else(legacy)?;
+    Some(Receipt::replay(first, instruction))
+}
+
+pub(super) fn order(books: &mut Books, client: &Identity, order: &Order) -> Verdict {
+    let instruction = &*order.instruction;
+    if let Some(verdict) = replay(books, client, instruction) {
+        return verdict;
     }
     let (payer, payee, price, parent) = match &order.terms {
         Terms::Priced { price, payer, payee } => {

@@ -45,6 +45,16 @@ pub(super) fn settle(
 }
 
 fn all_or_none(books: &mut Books, client: &Identity, orders: &[Order]) -> Outcome {
+    // A batch that was refused gets the same verdict again, even if an earlier transfer in it
+    // would now be the first to fail.
+    for (place, order) in orders.iter().enumerate() {
+        let replay = decide::replay(books, client, &order.instruction);
+        if let Some(Ok(receipt)) = replay
+            && receipt.posting.is_refused()
+        {
+            return Outcome::Aborted(place, Ok(receipt));
+        }
+    }
     let savepoint = books.savepoint();
     let mut verdicts = Vec::with_capacity(orders.len());
     for (place, order) in orders.iter().enumerate() {

@@ -1,24 +1,23 @@
 //! Breaks every part of the stack in turn, under mixed load, and checks every answer.
 
-mod errand;
+mod books;
 mod faults;
 mod growth;
+mod requests;
 mod traffic;
 mod verdict;
+mod writes;
 
-use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
-use errand::{ROUTES, cents};
 use faults::{Fault, World};
 use growth::Floors;
-use testkit::{wait_for, wait_until};
+use requests::ROUTES;
+use testkit::wait_for;
 use traffic::{Outcome, Traffic};
 use verdict::Outage;
 
-use crate::report::{Goal, Report};
-use crate::rig::built;
+use crate::report::Report;
 
 /// Enough right answers in a row on a route to close any breaker behind it, and to warm its caches.
 const PROOF_OF_RECOVERY: usize = 15;
@@ -35,8 +34,9 @@ struct Drill {
 /// a leak has time to show.
 pub(crate) fn run(report: &mut Report, seconds: u64, seed: u64) {
     let (world, length) = (World::start(), Duration::from_secs(seconds));
-    let traffic =
-        Traffic::start(world.stack.http(8080).url(), seed, length + Duration::from_secs(120));
+    let requests = traffic::most_requests(length + Duration::from_secs(120));
+    books::prepare(&world, seed, requests);
+    let traffic = Traffic::start(world.stack.http(8080).url(), seed, requests);
     let mut drill = Drill {
         world,
         traffic,
@@ -60,7 +60,7 @@ pub(crate) fn run(report: &mut Report, seconds: u64, seed: u64) {
     let Drill { world, traffic, mut outcomes, outages, .. } = drill;
     outcomes.extend(traffic.stop());
     verdict::judge(report, &outcomes, &outages);
-    count_the_money(report, &world, &outcomes);
+    books::check(report, &world, &outcomes);
     // The first round replaces processes, the second warms them, and the last is cut short.
     match &rounds[..] {
         [_, _, early, .., late, _] => early.compare(report, late),
@@ -97,42 +97,9 @@ impl Drill {
             let served = |route| {
                 recent
                     .iter()
-                    .filter(move |outcome| outcome.errand.route == route && outcome.began > since)
+                    .filter(move |outcome| outcome.request.route == route && outcome.began > since)
             };
             ROUTES.iter().all(|route| served(*route).count() >= PROOF_OF_RECOVERY).then_some(since)
         })
     }
-}
-
-/// Sends each unacknowledged id again. An acknowledged one is not, so losing it would show.
-fn count_the_money(report: &mut Report, world: &World, outcomes: &[Outcome]) {
-    let gateway = world.stack.http(8080);
-    let mut tally = BTreeMap::from(["1001", "1002", "1003"].map(|account| (account, 100_000_000)));
-    for Outcome { errand, status, .. } in outcomes {
-        let Some((payer, payee, debit, credit)) = errand.payment() else { continue };
-        let again = errand.request();
-        wait_until("the id is accepted", || {
-            *status == 200 || errand.is_right(&gateway.post(&again.target, &again.body).text())
-        });
-        tally.entry(payer).and_modify(|balance| *balance -= debit);
-        tally.entry(payee).and_modify(|balance| *balance += credit);
-    }
-    let balance = |account| {
-        cents(&gateway.get(&format!("/banking/fundTransfer/getBalance/{account}")).ok()["balance"])
-    };
-    let wrong = tally.iter().filter(|(account, tally)| balance(**account) != Some(**tally)).count();
-    report.figure(
-        "Balances that differ from the client's tally",
-        wrong as f64,
-        "accounts",
-        Goal::AtMost(0.0),
-    );
-
-    let audit = Command::new(built("fund-transfer"))
-        .arg("audit")
-        .env("DATABASE_URL", world.postgres.url())
-        .output();
-    let audit = audit.expect("the audit runs");
-    let said = String::from_utf8_lossy(&audit.stdout).trim().to_owned();
-    report.judged("Audit", said, String::new(), ("passes".into(), audit.status.success()));
 }

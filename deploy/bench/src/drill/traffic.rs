@@ -10,14 +10,19 @@ use tokio::sync::Notify;
 use workload::run::{Options, Page, Runner, Sink, Source, StoreError, TaskResult};
 use workload::{Column, Kind, Row, Value};
 
-use super::errand::Errand;
+use super::requests::DrillRequest;
 
 const REQUESTS_A_SECOND: f64 = 300.0;
+
+/// How many requests are sent in `time`.
+pub(super) fn most_requests(time: Duration) -> i64 {
+    (time.as_secs_f64() * REQUESTS_A_SECOND) as i64
+}
 
 /// How one request ended.
 #[derive(Debug)]
 pub(super) struct Outcome {
-    pub(super) errand: Errand,
+    pub(super) request: DrillRequest,
     pub(super) began: SystemTime,
     pub(super) ended: SystemTime,
     pub(super) status: u16,
@@ -31,9 +36,9 @@ pub(super) struct Traffic {
     runner: JoinHandle<()>,
 }
 
-fn errand(seed: u64, row: &Row) -> Errand {
+fn request_for(seed: u64, row: &Row) -> DrillRequest {
     let Value::Integer(number) = row.values[0] else { unreachable!("the source gives integers") };
-    Errand::new(seed, number)
+    DrillRequest::new(seed, number)
 }
 
 /// The numbers from 1 up to a bound.
@@ -58,21 +63,23 @@ struct Checker {
 impl Sink for Checker {
     async fn save(&self, results: &[TaskResult]) -> Result<(), StoreError> {
         for TaskResult { row, status, elapsed_ms, body, error, ts, .. } in results {
-            let (errand, ended) =
-                (errand(self.seed, row), SystemTime::UNIX_EPOCH + ts.as_duration().unsigned_abs());
+            let (request, ended) = (
+                request_for(self.seed, row),
+                SystemTime::UNIX_EPOCH + ts.as_duration().unsigned_abs(),
+            );
             let said = body.as_ref().or(error.as_ref()).cloned().unwrap_or_default();
-            let complaint = (*status != 200 || !errand.is_right(&said)).then_some(said);
+            let complaint = (*status != 200 || !request.is_right(&said)).then_some(said);
             let began = ended - Duration::from_millis((*elapsed_ms).into());
             let _ =
-                self.outcomes.send(Outcome { errand, began, ended, status: *status, complaint });
+                self.outcomes.send(Outcome { request, began, ended, status: *status, complaint });
         }
         Ok(())
     }
 }
 
 impl Traffic {
-    /// It ends by itself after `longest`, if it has not been stopped.
-    pub(super) fn start(gateway: String, seed: u64, longest: Duration) -> Self {
+    /// It ends by itself after `requests`, if it has not been stopped.
+    pub(super) fn start(gateway: String, seed: u64, requests: i64) -> Self {
         let (stop, (sender, outcomes)) = (Arc::new(Notify::new()), mpsc::channel());
         let stopped = stop.clone();
         let runner = thread::spawn(move || {
@@ -84,8 +91,8 @@ impl Traffic {
                 attempt_timeout: Duration::from_secs(30),
                 ..Options::default()
             };
-            let numbers = Numbers((longest.as_secs_f64() * REQUESTS_A_SECOND) as i64);
-            let request = move |row: &Row| Ok(errand(seed, row).request());
+            let numbers = Numbers(requests);
+            let request = move |row: &Row| Ok(request_for(seed, row).to_http());
             let runner = Runner::new(
                 numbers,
                 gateway.parse().expect("a URL"),

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::errand::DEADLINE_MS;
 use super::faults::{Fault, Harm};
+use super::requests::DEADLINE_MS;
 use super::traffic::Outcome;
 use crate::report::{Goal, Report};
 
@@ -26,7 +26,7 @@ pub(super) fn judge(report: &mut Report, outcomes: &[Outcome], outages: &[Outage
     };
     let failed = |outcome: &Outcome| outcome.status >= 500;
     let excused =
-        |outcome: &Outcome| during(outcome, &|fault| outcome.errand.route.needs(&fault.part));
+        |outcome: &Outcome| during(outcome, &|fault| outcome.request.route.needs(&fault.part));
     let late = |outcome: &Outcome| {
         let limit = Duration::from_millis(DEADLINE_MS.into()) + SLACK;
         // A frozen gateway cannot keep time.

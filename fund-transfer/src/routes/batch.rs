@@ -7,7 +7,7 @@ use banking::Identity;
 use chassis::{Body, NoQuery, Problem};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use utoipa::ToSchema;
+use utoipa::{ToSchema, openapi::Ref};
 
 use super::{
     requests::TransferRequest,
@@ -65,9 +65,13 @@ enum BatchResult<'a> {
         transaction_id: &'a str,
         replayed: bool,
         #[serde(flatten)]
-        #[schema(value_type = Object, inline)]
+        #[schema(schema_with = problem_schema)]
         problem: Problem,
     },
+}
+
+fn problem_schema() -> Ref {
+    Ref::from_schema_name("Problem")
 }
 
 /// Makes up to 1,000 transfers, all or none of them, or each by itself.

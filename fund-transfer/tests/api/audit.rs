@@ -61,6 +61,7 @@ fn a_broken_hold_refund_or_state_is_named(bank: Bank) {
             "INSERT INTO entries VALUES ('usd-1', 50, 0, 1, 0, 0)",
             "running balance is wrong from entry 50",
         ),
+        ("DELETE FROM posting_times", "posting F: the index by time does not have it"),
         (&copy(7, "R", "0"), "posting C: its refunds add up to more than it"),
         ("", "account usd-2: posting copy7 came while it was frozen"),
         ("", "account usd-2: posting copy7 took more than was available"),

@@ -6,7 +6,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time};
 
-use crate::{Address, Connection, Dialect, Error, Schema};
+use crate::{Address, Connection, Dialect, Error, Row, Schema};
 
 /// A migration may rewrite every row, so the limits of an ordinary call do not suit it.
 const MIGRATION_LIMIT: Duration = Duration::from_hours(12);
@@ -120,8 +120,14 @@ impl Database {
 
     /// Call this last. It empties SQLite's log into the main file, so that the file alone is whole.
     pub async fn finish(&self) {
-        let checkpoint =
-            async |db: &mut Connection| db.script("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        // SQLite does not wait for a checkpoint that is under way, and reports it only in a row.
+        let checkpoint = async |db: &mut Connection| {
+            let is_busy = |row: &Row<'_>| row.get::<i64>(0);
+            while db.fetch("PRAGMA wal_checkpoint(TRUNCATE)", &[], is_busy).await? != [0] {
+                time::sleep(Duration::from_millis(20)).await;
+            }
+            Ok(())
+        };
         if self.dialect() == Dialect::Sqlite
             && let Err(error) = self.run(checkpoint).await
         {

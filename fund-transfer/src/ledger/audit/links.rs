@@ -1,11 +1,11 @@
-//! The limits that tie captures, voids, expiries and refunds to their parents.
+//! The rules that tie postings to their parents, and to the tables that index them.
 
 use sql::{Connection, Error};
 
 use super::Audit;
 
 /// Each query gives the ids of the postings that break a rule, which the text beside it names.
-const RULES: [(&str, &str); 7] = [
+const RULES: [(&str, &str); 8] = [
     (
         "SELECT p.id FROM postings c JOIN postings p ON p.seq = c.parent \
          WHERE c.parent IS NOT NULL AND p.kind = 'hold' GROUP BY p.seq, p.id HAVING count(*) > 1",
@@ -53,6 +53,11 @@ const RULES: [(&str, &str); 7] = [
         "SELECT p.id FROM holds h JOIN postings p ON p.seq = h.seq \
          WHERE h.expires_at < (SELECT next_expiry FROM ledger_head)",
         "the hold expires before the time at which the ledger next looks for one",
+    ),
+    (
+        "SELECT p.id FROM postings p WHERE p.seq > 0 AND p.legacy = 0 AND NOT EXISTS ( \
+           SELECT 1 FROM posting_times t WHERE t.created_at = p.created_at AND t.first_seq <= p.seq)",
+        "the index by time does not have it, so statements would misplace it",
     ),
 ];
 

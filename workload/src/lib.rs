@@ -10,16 +10,22 @@
 
 mod cli;
 mod config;
+mod file_lock;
+pub mod files;
 mod http;
+mod json_path;
 pub mod load;
 pub mod run;
+mod run_history;
 pub mod store;
 mod template;
 mod value;
 
 pub use ::http::{HeaderName, Method};
 pub use cli::main;
-pub use config::Config;
+pub use config::{Config, SinkChoice, SourceChoice};
 pub use http::{ClientOptions, FailureKind, Request, Response};
+pub use json_path::JsonPath;
+pub use run_history::Identity;
 pub use upstream::{BaseUrl, Trust};
 pub use value::{Column, Kind, Row, Value};

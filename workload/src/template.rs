@@ -27,11 +27,12 @@ impl Place {
     }
 
     pub(crate) fn write(self, value: &Value, out: &mut String) {
+        if self == Self::Json {
+            return value.write_json(out);
+        }
         let text = value.text();
         match self {
-            Self::Url => _ = write!(out, "{}", upstream::escape(&text)),
-            Self::Json if matches!(value, Value::Null) => out.push_str("null"),
-            Self::Json if matches!(value, Value::Text(_)) => out.push_str(&quoted(&text)),
+            Self::Url => out.extend(upstream::escape_bytes(text.as_bytes())),
             Self::Json | Self::Plain => out.push_str(&text),
             Self::JsonString => {
                 let quoted = quoted(&text);
@@ -111,8 +112,8 @@ impl<Hole> Template<Hole> {
         Ok(Self { holes, tail: lead })
     }
 
-    pub(crate) fn is_constant(&self) -> bool {
-        self.holes.is_empty()
+    pub(crate) fn holes(&self) -> impl Iterator<Item = &Hole> {
+        self.holes.iter().map(|(_, hole, _)| hole)
     }
 
     pub(crate) fn render<V: std::borrow::Borrow<Value>>(

@@ -5,15 +5,17 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 /// One cell. No number passes through a float.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Value {
     /// SQL's `NULL`.
+    #[default]
     Null,
     /// A whole number that fits 64 bits.
     Integer(i64),
     /// Text, and whatever a database prints as text, such as a date.
     Text(String),
-    /// Any other JSON, as written: a decimal, a boolean, an array or an object.
+    /// Any other JSON, as written: a decimal, a boolean, an array or an object. In a column of
+    /// [`Kind::Json`], every value but `NULL` is this.
     Json(String),
 }
 
@@ -34,7 +36,20 @@ impl Value {
         match self {
             Self::Null => "".into(),
             Self::Integer(number) => number.to_string().into(),
+            Self::Json(json) if json.starts_with('"') => {
+                serde_json::from_str::<String>(json).map_or(json.into(), Into::into)
+            }
             Self::Text(text) | Self::Json(text) => text.into(),
+        }
+    }
+
+    /// Appends the value as JSON.
+    pub(crate) fn write_json(&self, out: &mut String) {
+        match self {
+            Self::Null => out.push_str("null"),
+            Self::Integer(_) => out.push_str(&self.text()),
+            Self::Text(text) => out.push_str(&serde_json::Value::from(&**text).to_string()),
+            Self::Json(json) => out.push_str(json),
         }
     }
 
@@ -72,6 +87,12 @@ pub enum Kind {
     Decimal,
     /// True or false.
     Boolean,
+    /// A JSON document, or an array, a tuple or a map.
+    Json,
+    /// A UUID, as text.
+    Uuid,
+    /// Values of any type, such as those picked from a response.
+    Mixed,
     /// Anything else.
     Text,
 }
@@ -83,12 +104,22 @@ pub struct Column {
     pub name: String,
     /// What it holds.
     pub kind: Kind,
+    /// Its type in its database, which a result table in the same kind of database keeps.
+    pub(crate) native: Option<(Flavor, String)>,
+}
+
+/// The kinds of database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flavor {
+    Sqlite,
+    Postgres,
+    ClickHouse,
 }
 
 impl Column {
     /// Names a column.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
-        Self { name: name.into(), kind }
+        Self { name: name.into(), kind, native: None }
     }
 
     /// The place of `name`, preferring an exact match to one in another letter case.

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum, value_parser};
 use http::Method;
 use upstream::BaseUrl;
 
-use super::Outcome;
+use super::{Outcome, flags::header, stop_signal};
 use crate::http::split_url;
 use crate::load::{self, Plan, Ramp, Scenario, Threshold};
 
@@ -68,12 +68,6 @@ fn ramp(text: &str) -> Result<Ramp, &'static str> {
     let ramp = rate(from).zip(rate(to)).map(|(from, to)| Ramp { from, to });
     ramp.filter(|ramp| ramp.from + ramp.to > 0.0)
         .ok_or("expected a positive number, or two like 100..500")
-}
-
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once(':')
-        .map(|(name, value)| (name.into(), value.into()))
-        .ok_or("expected 'Name: value'")
 }
 
 #[derive(Args)]
@@ -183,7 +177,7 @@ impl Load {
                 );
             }
         };
-        let mut report = load::offer(plan, scenario, chassis::stop_signal(), progress).await?;
+        let mut report = load::offer(plan, scenario, stop_signal(), progress).await?;
         if on_terminal {
             eprint!("\r\x1b[K");
         }

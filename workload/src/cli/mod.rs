@@ -1,5 +1,6 @@
 //! The `workload` command.
 
+mod flags;
 mod load;
 mod run;
 
@@ -13,7 +14,7 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 #[derive(Parser)]
 #[command(name = "workload", version)]
 enum Command {
-    /// Makes a request for each row of a table, and stores each result
+    /// Makes a request for each row of a file or a table, and stores each result
     Run(run::Run),
     /// Load-tests a URL
     Bench(load::Bench),
@@ -49,4 +50,19 @@ fn with_two_dashes(args: Vec<OsString>) -> Vec<OsString> {
         names.contains(&flag.split('=').next()?).then(|| format!("--{flag}").into())
     };
     args.into_iter().map(|arg| doubled(&arg).unwrap_or(arg)).collect()
+}
+
+/// Resolves on the first SIGTERM or Ctrl-C, which stops the work gracefully. A second one exits.
+fn stop_signal() -> impl Future<Output = ()> {
+    let first = chassis::stop_signal();
+    async {
+        first.await;
+        let second = chassis::stop_signal();
+        actix_rt::spawn(async {
+            second.await;
+            chassis::logs::flush();
+            eprintln!("error: stopped at once by a second signal");
+            std::process::exit(130);
+        });
+    }
 }

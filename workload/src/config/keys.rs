@@ -3,6 +3,7 @@
 //! Scalars stay text until a typed read, so a quoted port and a password of digits both survive.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     path::{Path, PathBuf},
     str::FromStr,
@@ -11,7 +12,7 @@ use std::{
 
 use chassis::{Env, SettingsError, settings};
 
-use super::yaml::{Written, flatten};
+use super::yaml::{WholeFile, Written, flatten};
 
 /// Keys, or their beginnings, whose variables are not simply the key in capitals.
 const SHORTER_NAMES: [(&str, &str); 9] = [
@@ -25,6 +26,9 @@ const SHORTER_NAMES: [(&str, &str); 9] = [
     ("writer.correction.enable_timeouts_correction", "correction_enable_timeouts"),
     ("writer.correction.", "correction_"),
 ];
+/// Only this program's variables start like these. Other programs use `API_`, `LOG_` and so on too.
+const OWN_PREFIXES: [&str; 6] =
+    ["PROVIDER_", "FETCHER_", "WRITER_", "CB_", "CORRECTION_", "CONTINUOUS_"];
 /// Keeps sums of instants and periods far from overflow.
 const LONGEST: Duration = Duration::from_hours(10 * 365 * 24);
 
@@ -36,20 +40,20 @@ pub(super) fn variable(key: &str) -> String {
 }
 
 pub(super) struct Keys<'a> {
-    /// What the file holds and nothing has read yet.
-    unread: Written,
+    written: Written,
+    /// The keys that have been read, whether or not they were set.
+    known: BTreeSet<String>,
     file: Option<&'a Path>,
+    file_text: String,
     env: &'a Env,
 }
 
 impl<'a> Keys<'a> {
     pub(super) fn load(file: Option<&'a Path>, env: &'a Env) -> Result<Self, SettingsError> {
-        let mut unread = Written::new();
-        if let Some(file) = file {
-            flatten(&settings::read_text(file)?, "", &mut unread)
-                .map_err(|why| SettingsError::new(file.display(), why))?;
-        }
-        Ok(Self { unread, file, env })
+        let file_text = file.map(settings::read_text).transpose()?.unwrap_or_default();
+        let name = file.unwrap_or(Path::new("")).display().to_string();
+        let WholeFile(written) = settings::parse_yaml_with_variables(&name, &file_text, env)?;
+        Ok(Self { written, known: BTreeSet::new(), file, file_text, env })
     }
 
     /// Blames the variable if it is set, and otherwise the key.
@@ -62,7 +66,8 @@ impl<'a> Keys<'a> {
     }
 
     pub(super) fn text(&mut self, key: &str) -> Option<String> {
-        let written = self.unread.remove(key).flatten().filter(|text| !text.is_empty());
+        self.known.insert(key.into());
+        let written = self.written.get(key).cloned().flatten().filter(|text| !text.is_empty());
         self.env.get(&variable(key)).map(Into::into).or(written)
     }
 
@@ -133,6 +138,22 @@ impl<'a> Keys<'a> {
         if period.is_zero() { Err(self.error(key, "must be longer than zero")) } else { Ok(period) }
     }
 
+    /// A number of bytes, such as `4MiB` or `500kB`.
+    pub(super) fn size(&mut self, key: &str, default: usize) -> Result<usize, SettingsError> {
+        let Some(size) = self.optional::<bytesize::ByteSize>(key)? else { return Ok(default) };
+        let bytes = usize::try_from(size.0).ok().filter(|bytes| (1..=1 << 30).contains(bytes));
+        bytes.ok_or_else(|| self.error(key, "must be from 1 byte to 1 GiB"))
+    }
+
+    /// Names with commas between them, perhaps in brackets.
+    pub(super) fn list(&mut self, key: &str) -> Option<Vec<String>> {
+        let text = self.text(key)?;
+        Some(
+            yaml_serde::from_str(&text)
+                .unwrap_or_else(|_| text.split(',').map(|name| name.trim().into()).collect()),
+        )
+    }
+
     /// A path in the file is relative to the file, and one in the environment to the working folder.
     pub(super) fn path(&mut self, key: &str) -> Option<PathBuf> {
         let file = self.file.filter(|_| self.env.get(&variable(key)).is_none());
@@ -148,8 +169,9 @@ impl<'a> Keys<'a> {
     /// A variable, written like `{a: 1, b: 2}`, replaces the file's whole map.
     pub(super) fn map(&mut self, key: &str) -> Result<Vec<(String, String)>, SettingsError> {
         let prefix = format!("{key}.");
+        self.known.insert(key.into());
         let mut entries: Written =
-            self.unread.extract_if(.., |key, _| key.starts_with(&prefix)).collect();
+            self.written.extract_if(.., |key, _| key.starts_with(&prefix)).collect();
         if let Some(text) = self.env.get(&variable(key)) {
             entries.clear();
             // The parser would quote the value, which may be a token.
@@ -165,9 +187,26 @@ impl<'a> Keys<'a> {
     /// Refuses a key that nothing has read.
     pub(super) fn finish(&self) -> Result<(), SettingsError> {
         let file = self.file.unwrap_or(Path::new("")).display();
-        self.unread
-            .keys()
-            .next()
-            .map_or(Ok(()), |key| Err(SettingsError::new(file, format!("unknown key `{key}`"))))
+        let Some(key) = self.written.keys().find(|key| !self.known.contains(*key)) else {
+            return Ok(());
+        };
+        let hint = nearest(key, self.known.iter().cloned()).filter(|(distance, _)| *distance <= 3);
+        let hint = hint.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default();
+        Err(SettingsError::new(file, format!("unknown key `{key}`{hint}")))
     }
+
+    /// A warning for each variable that looks like a setting but is none.
+    pub(super) fn misspelt_variables(&self) -> Vec<String> {
+        let warning = |(name, _): (String, String)| {
+            let (distance, meant) = nearest(&name, self.known.iter().map(|key| variable(key)))?;
+            let is_ours = distance <= 2 || OWN_PREFIXES.iter().any(|start| name.starts_with(start));
+            let is_used = distance == 0 || self.file_text.contains(&format!("${{{name}"));
+            (is_ours && !is_used).then(|| format!("{name} is not a setting; did you mean {meant}?"))
+        };
+        self.env.clone().into_iter().filter_map(warning).collect()
+    }
+}
+
+fn nearest(name: &str, known: impl Iterator<Item = String>) -> Option<(usize, String)> {
+    known.map(|known| (strsim::damerau_levenshtein(name, &known), known)).min()
 }

@@ -1,6 +1,7 @@
 //! The settings of `workload run`: the environment over a YAML file over the defaults.
 
 mod keys;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -20,9 +21,12 @@ use keys::Keys;
 use resilience::{Breaker, Retry};
 use upstream::BaseUrl;
 
+use self::stores::Side;
+pub use self::stores::{SinkChoice, SourceChoice};
 use crate::{
-    run::{Continuous, Options, RequestShape, Warmup},
-    store::{Location, Server, SinkSettings, SourceSettings},
+    ClientOptions, Identity, JsonPath,
+    http::read_ca_file,
+    run::{Continuous, MaxFailed, OAuth2, Options, RequestShape, SentColumns, Warmup},
 };
 
 /// Everything that `workload run` reads before it starts.
@@ -32,9 +36,15 @@ pub struct Config {
     /// How a row becomes a request.
     pub request: RequestShape,
     /// Where rows come from.
-    pub source: SourceSettings,
+    pub source: SourceChoice,
     /// Where results go.
-    pub sink: SinkSettings,
+    pub sink: SinkChoice,
+    /// Tells this run from others with the same sink.
+    pub identity: Identity,
+    /// How many rows may fail before the command does.
+    pub max_failed: MaxFailed,
+    /// About settings that have no effect, to be logged once logs are set up.
+    pub warnings: Vec<String>,
     /// Pacing, retries and batching.
     pub options: Options,
     /// How much is logged, and in which form.
@@ -45,13 +55,10 @@ impl Config {
     /// Reads `file`, if there is one, and the variables in `env`.
     pub fn load(file: Option<&Path>, env: &Env) -> Result<Self, SettingsError> {
         let keys = &mut Keys::load(file, env)?;
+        let has_key = keys.text("provider.key_column").is_some();
         let (origin, request, options) = (origin(keys)?, request(keys)?, options(keys)?);
-        let (source_at, sink_at) =
-            (location(keys, "provider.source")?, location(keys, "writer.sink")?);
-        let (select_table, select_sql) =
-            (keys.text("provider.select_table"), keys.file_text("provider.select_sql_path")?);
-        let (insert_table, insert_sql) =
-            (keys.text("writer.insert_table"), keys.file_text("writer.insert_sql_path")?);
+        let (source, sink) = (Side::source(keys)?, Side::sink(keys)?);
+        let max_failed = keys.get("writer.max_failed", MaxFailed::Rows(0))?;
         let level = keys.text("log.level").map_or(Ok(Level::default()), Level::try_from);
         let level = level.map_err(|why| keys.error("log.level", why))?;
         let encoding = keys
@@ -59,38 +66,21 @@ impl Config {
         // A misspelt key is the likeliest reason for a missing one, so it is reported first.
         keys.finish()?;
 
-        let missing = |key| keys.error(key, "must be set");
-        let origin = origin.ok_or_else(|| missing("api.host"))?;
-        let source_at = source_at.ok_or_else(|| missing("provider.source.credentials.database"))?;
-        let continuous = options.continuous.is_some();
-        let sink_at = sink_at.or_else(|| continuous.then(|| source_at.clone()));
-        let sink_at = sink_at.ok_or_else(|| missing("writer.sink.credentials.database"))?;
-        let table = insert_table.or_else(|| select_table.clone().filter(|_| continuous));
-        let table = table.ok_or_else(|| missing("writer.insert_table"))?;
-        let select_table = select_table.or_else(|| continuous.then(|| table.clone()));
-        if select_table.is_none() && select_sql.is_none() {
-            return Err(missing("provider.select_table"));
+        let origin = origin.ok_or_else(|| keys.error("api.host", "must be set"))?;
+        let (source, sink, identity) = stores::pair(keys, source, sink, &options)?;
+        let mut warnings = keys.misspelt_variables();
+        if has_key && matches!(source, SourceChoice::File(_)) {
+            warnings.push(
+                "provider.key_column is not used: a file's rows are known by their number".into(),
+            );
         }
-        let read = select_table.as_deref().unwrap_or_default();
-        if continuous != (read == table && source_at.is(&sink_at)) {
-            let tables = format!("it reads {read} in {source_at} and writes {table} in {sink_at}");
-            let needs = if continuous {
-                "continuous mode needs one table"
-            } else {
-                "two-table mode needs two"
-            };
-            return Err(keys.error("mode", format!("{needs}, but {tables}")));
+        let has_own =
+            request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        if has_own && options.oauth2.is_some() {
+            return Err(keys.error("api.headers", "api.auth.oauth2 sets the Authorization header"));
         }
-        let (key, tag) = (options.key_column.to_lowercase(), &options.tag);
-        let job = format!("{table} <- {} {read} by {key} #{tag}", source_at.name());
-        Ok(Self {
-            origin,
-            request,
-            source: SourceSettings { location: source_at, table: select_table, sql: select_sql },
-            sink: SinkSettings { location: sink_at, table, sql: insert_sql, job },
-            options,
-            log: (level, encoding),
-        })
+        let log = (level, encoding);
+        Ok(Self { origin, request, source, sink, identity, max_failed, warnings, options, log })
     }
 }
 
@@ -116,39 +106,44 @@ fn request(keys: &mut Keys) -> Result<RequestShape, SettingsError> {
         extra_params: keys.map("api.extra_params")?,
         headers: keys.map("api.headers")?,
         body: keys.file_text("api.body_file_path")?,
+        columns: match keys.list("api.columns") {
+            None => SentColumns::Usual,
+            Some(names) if names == ["all"] => SentColumns::All,
+            Some(names) => SentColumns::Only(names),
+        },
     })
 }
 
-fn location(keys: &mut Keys, section: &str) -> Result<Option<Location>, SettingsError> {
-    let key = |name: &str| format!("{section}.credentials.{name}");
-    let postgres = Some((Location::Postgres as fn(Server) -> Location, 5432, "postgres"));
-    let clickhouse = Some((Location::ClickHouse as fn(Server) -> Location, 9000, "default"));
-    let backends = [
-        ("sqlite", None),
-        ("pg", postgres),
-        ("postgres", postgres),
-        ("ch", clickhouse),
-        ("clickhouse", clickhouse),
-    ];
-    let backend_key = format!("{section}.backend");
-    let backend = keys.optional_choice(&backend_key, &backends)?;
-    let [host, username, password] =
-        ["host", "username", "password"].map(|name| keys.text(&key(name)));
-    let port = keys.optional(&key("port"))?;
-    // The default would make a SQLite file named for the server's database, and fill that.
-    if backend.is_none() && (port.is_some() || [&host, &username, &password] != [&None; 3]) {
-        return Err(keys.error(&backend_key, "must be set, as the credentials are a server's"));
+fn oauth2(keys: &mut Keys) -> Result<Option<OAuth2>, SettingsError> {
+    let key = |name: &str| format!("api.auth.oauth2.{name}");
+    let given = ["token_url", "client_id", "client_secret", "scope", "audience"]
+        .map(|name| keys.text(&key(name)));
+    if given.iter().all(Option::is_none) {
+        return Ok(None);
     }
-    let Some((kind, usual_port, usual_name)) = backend.flatten() else {
-        return Ok(keys.path(&key("database")).map(Location::Sqlite));
-    };
-    Ok(Some(kind(Server {
-        host: host.unwrap_or("localhost".into()),
-        port: port.unwrap_or(usual_port),
-        database: keys.text(&key("database")).unwrap_or(usual_name.into()),
-        username: username.unwrap_or(usual_name.into()),
-        password: password.unwrap_or_default(),
-    })))
+    let [token_url, client_id, client_secret, scope, audience] = given;
+    let required =
+        |value: Option<String>, name| value.ok_or_else(|| keys.error(&key(name), "must be set"));
+    let token_url = required(token_url, "token_url")?.parse();
+    Ok(Some(OAuth2 {
+        token_url: token_url.map_err(|why| keys.error(&key("token_url"), why))?,
+        client_id: required(client_id, "client_id")?,
+        client_secret: required(client_secret, "client_secret")?,
+        scope,
+        audience,
+    }))
+}
+
+fn picked(keys: &mut Keys) -> Result<Vec<(String, JsonPath)>, SettingsError> {
+    let columns = keys.map("writer.columns")?.into_iter();
+    let parsed = columns.map(|(name, path)| Ok((name, path.parse()?)));
+    parsed.collect::<Result<_, String>>().map_err(|why| keys.error("writer.columns", why))
+}
+
+fn client(keys: &mut Keys) -> Result<ClientOptions, SettingsError> {
+    let trust = keys.path("api.ca_file").map(|path| read_ca_file(&path)).transpose();
+    let trust = trust.map_err(|why| keys.error("api.ca_file", why))?.unwrap_or_default();
+    Ok(ClientOptions { trust, http2: keys.flag("api.http2", false)? })
 }
 
 fn count(keys: &mut Keys, key: &str, default: u32, most: u32) -> Result<u32, SettingsError> {
@@ -190,7 +185,15 @@ fn options(keys: &mut Keys) -> Result<Options, SettingsError> {
         tag: keys.text("writer.save_tag").unwrap_or_default(),
         grace_period: keys.duration("shutdown.grace_period", usual.grace_period)?,
         save_timeout: keys.period("shutdown.db_save_timeout", usual.save_timeout)?,
+        client: client(keys)?,
+        oauth2: oauth2(keys)?,
+        max_body: keys.size("api.max_body", usual.max_body)?,
+        throttle_limit: keys.period("api.max_throttle_time", usual.throttle_limit)?,
+        picked: picked(keys)?,
+        lease: keys.period("fetcher.lease", usual.lease)?,
         restart: false,
+        retry_failed: false,
+        limit: None,
     })
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::store::Location;
 
 const LEAST: &str = "
 api: {host: localhost}
@@ -51,7 +52,8 @@ fn a_password_of_digits_is_kept_as_written() {
         "{credentials: {database: in.db}}",
         "{backend: PG, credentials: {password: 0123.10, port: '1'}}",
     );
-    let Location::Postgres(server) = load(&yaml, &[]).unwrap().source.location else { panic!() };
+    let SourceChoice::Table(source) = load(&yaml, &[]).unwrap().source else { panic!() };
+    let Location::Postgres(server) = source.location else { panic!() };
     assert_eq!((&*server.password, server.port), ("0123.10", 1));
 }
 
@@ -61,7 +63,8 @@ fn a_merge_key_shares_settings_and_yields_to_those_beside_it() {
 api: {host: localhost}
 provider: {select_table: a, source: {backend: pg, credentials: &db {host: h, database: in}}}
 writer: {insert_table: b, sink: {backend: pg, credentials: {<<: *db, database: out}}}";
-    assert_eq!(load(yaml, &[]).unwrap().sink.location.to_string(), "postgres://h:5432/out");
+    let SinkChoice::Table(sink) = load(yaml, &[]).unwrap().sink else { panic!() };
+    assert_eq!(sink.location.to_string(), "postgres://h:5432/out");
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn text_in_place_of_a_section_is_named_and_never_quoted() {
 #[test]
 fn a_bad_setting_is_refused_by_name() {
     for (extra, variable, cause) in [
-        ("fetcher: {ratee: 1}", None, "unknown key `fetcher.ratee`"),
+        ("fetcher: {ratee: 1}", None, "`fetcher.ratee`; did you mean `fetcher.rate`?"),
         ("fetchers: {rate: 1}", None, "`fetchers` is not a section"),
         ("fetcher: {timeout: 40}", None, "fetcher.timeout: `40`"),
         ("fetcher: {rate: 1, rate: 2}", None, "`fetcher.rate` is set twice"),
@@ -90,4 +93,13 @@ fn a_bad_setting_is_refused_by_name() {
         assert!(error.contains(cause), "{error}");
     }
     assert!(load("", &[]).err().unwrap().contains("api.host: must be set"));
+}
+
+#[test]
+fn a_misspelt_variable_gets_a_warning_with_the_nearest_name() {
+    let yaml = format!("{LEAST}log: {{level: '${{WRITER_LEVEL}}'}}");
+    let variables =
+        [("FETCHER_RAET", "5"), ("WRITER_LEVEL", "warn"), ("API_KEY", "k"), ("CB_ENABLED", "0")];
+    let warnings = load(&yaml, &variables).unwrap().warnings;
+    assert_eq!(warnings, ["FETCHER_RAET is not a setting; did you mean FETCHER_RATE?"]);
 }

@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
-const SECTIONS: [&str; 13] = [
+const SECTIONS: [&str; 15] = [
     "api",
+    "api.auth",
+    "api.auth.oauth2",
     "provider",
     "provider.source",
     "provider.source.credentials",
@@ -19,13 +21,24 @@ const SECTIONS: [&str; 13] = [
     "log",
     "shutdown",
 ];
-const MAPS: [&str; 2] = ["api.headers", "api.extra_params"];
+const MAPS: [&str; 3] = ["api.headers", "api.extra_params", "writer.columns"];
+/// Takes a list of names or one word, and is kept as the text of a list.
+const LIST: &str = "api.columns";
 
 pub(super) type Written = BTreeMap<String, Option<String>>;
 
 /// Adds what `yaml` sets, under `path`.
 pub(super) fn flatten(yaml: &str, path: &str, into: &mut Written) -> Result<(), yaml_serde::Error> {
     Section { path, into }.deserialize(yaml_serde::Deserializer::from_str(yaml))
+}
+
+pub(super) struct WholeFile(pub Written);
+
+impl<'de> serde::Deserialize<'de> for WholeFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut written = Written::new();
+        Section { path: "", into: &mut written }.deserialize(deserializer).map(|()| Self(written))
+    }
 }
 
 struct Section<'a> {
@@ -72,6 +85,14 @@ impl<'de> Visitor<'de> for Section<'_> {
             let path = if self.path.is_empty() { name } else { format!("{}.{name}", self.path) };
             if SECTIONS.contains(&&*path) || MAPS.contains(&&*path) {
                 map.next_value_seed(Section { path: &path, into: self.into })?;
+                continue;
+            }
+            if path == LIST {
+                let text = match map.next_value::<Option<serde_json::Value>>()? {
+                    Some(serde_json::Value::String(word)) => Some(word),
+                    list => list.map(|list| list.to_string()),
+                };
+                self.into.insert(path, text);
                 continue;
             }
             let value = map.next_value().map_err(|_| {

@@ -109,3 +109,9 @@ impl Connections {
         while idle.pop_front_if(|(used, _)| used.elapsed() >= longest).is_some() {}
     }
 }
+
+/// The certificates in a `ca_file`.
+pub(crate) fn read_ca_file(path: &std::path::Path) -> Result<Trust, chassis::SettingsError> {
+    let pem = chassis::settings::read_text(path)?;
+    Trust::from_pem(&pem).map_err(|why| chassis::SettingsError::new(path.display(), why))
+}

@@ -9,6 +9,7 @@ mod response;
 
 pub(crate) use body::{BodyBudget, BodyShare, Keep};
 pub use connections::ClientOptions;
+pub(crate) use connections::read_ca_file;
 pub(crate) use failure::Failure;
 pub use failure::FailureKind;
 pub(crate) use origin::{Origin, Received, Timings};

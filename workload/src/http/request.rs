@@ -127,9 +127,13 @@ impl<Hole> RequestTemplate<Hole> {
         })
     }
 
-    pub(crate) fn is_constant(&self) -> bool {
+    pub(crate) fn holes(&self) -> impl Iterator<Item = &Hole> {
         let headers = self.headers.iter().map(|(_, value)| value);
-        headers.chain([&self.target, &self.body]).all(Template::is_constant)
+        headers.chain([&self.target, &self.body]).flat_map(Template::holes)
+    }
+
+    pub(crate) fn target_has_holes(&self) -> bool {
+        self.target.holes().next().is_some()
     }
 
     /// Overwrites `request`, keeping its memory.

@@ -40,7 +40,7 @@ impl Templated {
             }
         };
         let template = RequestTemplate::parse(method, target, headers, body, resolve)?;
-        Ok(Self { constant: template.is_constant(), template })
+        Ok(Self { constant: template.holes().count() == 0, template })
     }
 }
 

@@ -1,144 +1,124 @@
-//! One attempt, and what becomes of its task.
+//! One attempt at a task's request.
 
-use std::{cell::Cell, rc::Rc, time::Duration};
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
-use actix_http::header::HeaderName;
-use jiff::Timestamp;
+use http::{HeaderName, header::AUTHORIZATION};
 use resilience::{CircuitBreaker, Outcome, Permit};
-use tokio::time::Instant;
 
 use super::{
-    NO_ANSWER, Options, RequestBuilder, ResponseMapper, TaskResult,
-    task::{LARGEST_BODY, Task},
+    Options, RequestBuilder,
+    oauth::{TokenError, Tokens},
+    task::Task,
 };
-use crate::http::{Failure, FailureKind, Link, Origin, Response};
+use crate::{
+    Request,
+    http::{BodyBudget, Failure, FailureKind, Keep, Origin, Received},
+};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-/// After this many failed probes, a row's failures count as its own.
-const MOST_EXCUSED: u32 = 10;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+/// The memory for bodies that are being read, or wait to become results.
+const BODY_BUDGET: usize = 32 << 20;
 
-pub(super) struct Caller {
+pub(super) struct Sender<'a> {
     pub origin: Origin,
-    pub builder: Box<dyn RequestBuilder>,
-    pub mapper: Box<dyn ResponseMapper>,
-    pub options: Options,
-    pub tag: Rc<str>,
-    /// When a failed attempt was last logged.
-    pub warned: Cell<Option<Instant>>,
+    pub tokens: Option<Tokens>,
+    builder: &'a dyn RequestBuilder,
+    options: &'a Options,
+    budget: BodyBudget,
 }
 
-pub(super) struct Attempted {
-    pub link: Link,
+pub(super) struct Attempt<'a> {
+    pub task: Task,
+    pub outcome: Result<Received<'a>, Failure>,
+    pub started: Instant,
+    pub elapsed: Duration,
+    pub was_probe: bool,
+    /// The OAuth2 token that it carried.
+    pub token: Option<Rc<str>>,
+}
+
+impl Attempt<'_> {
     /// False if the row could not be made into a request.
-    pub sent: bool,
-    pub next: Next,
+    pub(super) fn was_sent(&self) -> bool {
+        !matches!(self.outcome, Err(Failure { kind: FailureKind::BadRequest, .. }))
+    }
+
+    pub(super) fn status(&self) -> Option<u16> {
+        self.outcome.as_ref().ok().map(|received| received.response.status)
+    }
+
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        let headers = &self.outcome.as_ref().ok()?.response.headers;
+        upstream::parse_retry_after(headers.get(http::header::RETRY_AFTER)?.as_bytes())
+    }
+
+    /// A 404 shows an API that works, so it ends a run of failures and can close the breaker.
+    pub(super) fn for_breaker(&self) -> Outcome {
+        match self.status() {
+            _ if !self.was_sent() => Outcome::Neutral,
+            Some(429) => Outcome::Neutral,
+            Some(..500) => Outcome::Success,
+            _ => Outcome::Failure,
+        }
+    }
 }
 
-pub(super) enum Next {
-    Save(TaskResult),
-    Retry(Task, Duration),
-    /// To the back of the queue, with no retry spent.
-    Requeue(Task),
+/// The request for `task`, with its idempotency key unless the builder has set one.
+pub(super) fn build(builder: &dyn RequestBuilder, task: &Task) -> Result<Request, String> {
+    let mut request = builder.build(&task.row)?;
+    if request.headers.iter().all(|(name, _)| name != IDEMPOTENCY_KEY) {
+        request.headers.push((IDEMPOTENCY_KEY, task.id.clone()));
+    }
+    Ok(request)
 }
 
-impl Caller {
+impl<'a> Sender<'a> {
+    pub(super) fn new(
+        api: upstream::BaseUrl,
+        builder: &'a dyn RequestBuilder,
+        options: &'a Options,
+    ) -> Self {
+        Self {
+            origin: Origin::new(api, &options.client, options.attempt_timeout),
+            tokens: options.oauth2.clone().map(|client| Tokens::new(client, &options.client)),
+            builder,
+            options,
+            budget: BodyBudget::new(BODY_BUDGET),
+        }
+    }
+
     pub(super) async fn attempt(
         &self,
-        mut task: Task,
-        mut link: Link,
-        permit: Option<Permit<&CircuitBreaker>>,
-    ) -> Attempted {
-        let started = Instant::now();
-        let answer = match self.builder.build(&task.row) {
-            Ok(mut request) => {
-                if request.headers.iter().all(|(name, _)| name != IDEMPOTENCY_KEY) {
-                    request.headers.push((IDEMPOTENCY_KEY, task.id.clone()));
-                }
-                self.origin.exchange(&mut link, &request).await
-            }
-            Err(why) => Err(Failure { kind: FailureKind::BadRequest, detail: why }),
-        };
-        let sent = !matches!(answer, Err(Failure { kind: FailureKind::BadRequest, .. }));
-        task.attempts += u32::from(sent);
-        // A 404 shows an API that works, so it ends a run of failures and can close the breaker.
-        let (outcome, worth_retrying) = match &answer {
-            _ if !sent => (Outcome::Neutral, false),
-            Ok(response) if response.status == 429 => (Outcome::Neutral, true),
-            Ok(response) if response.status < 500 => (Outcome::Success, false),
-            _ => (Outcome::Failure, true),
-        };
-        if worth_retrying || !sent {
-            self.warn(&task, &answer);
-        }
-        let was_probe = permit.as_ref().is_some_and(Permit::is_probe);
-        if let Some(permit) = permit {
-            permit.record(outcome);
-        }
-        let (retry, spent) = (&self.options.retry, task.attempts - task.excused);
-        let next = if was_probe && outcome == Outcome::Failure && task.excused < MOST_EXCUSED {
-            task.excused += 1;
-            Next::Requeue(task)
-        } else if worth_retrying && spent < retry.attempts {
-            let asked = answer.ok().and_then(|response| client::retry_after(&response.headers));
-            Next::Retry(
-                task,
-                retry.delay(spent).max(asked.unwrap_or_default().min(LONGEST_RETRY_AFTER)),
-            )
-        } else {
-            Next::Save(self.result(task, answer, started.elapsed()))
-        };
-        Attempted { link, sent, next }
-    }
-
-    /// At most a line a second, so that a wrong host shows at once and an outage floods nothing.
-    fn warn(&self, task: &Task, answer: &Result<Response, Failure>) {
-        if self.warned.get().is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
-            self.warned.set(Some(Instant::now()));
-            let why = answer
-                .as_ref()
-                .map_or_else(Failure::to_string, |it| format!("status {}", it.status));
-            log::warn!("an attempt of {} failed: {why}", task.id);
-        }
-    }
-
-    fn result(
-        &self,
         task: Task,
-        answer: Result<Response, Failure>,
-        elapsed: Duration,
-    ) -> TaskResult {
-        let timed_out = matches!(answer, Err(Failure { kind: FailureKind::Timeout, .. }));
-        let (status, mapped) = match answer {
-            Ok(response) => (response.status, self.mapper.map(&task.row, response)),
-            Err(failure) => (NO_ANSWER, Err(failure.to_string())),
+        permit: Option<Permit<&CircuitBreaker>>,
+    ) -> Result<Attempt<'_>, TokenError> {
+        let token = match &self.tokens {
+            Some(tokens) => Some(tokens.authorization().await?),
+            None => None,
         };
-        let (body, error) = match mapped {
-            Ok(mut body) => {
-                body.truncate(body.floor_char_boundary(LARGEST_BODY));
-                body.shrink_to_fit();
-                (Some(body), None)
+        let started = Instant::now();
+        let outcome = match build(self.builder, &task) {
+            Ok(mut request) => {
+                request.headers.extend(token.as_deref().map(|token| (AUTHORIZATION, token.into())));
+                let keep = Keep {
+                    limit: self.options.max_body,
+                    timeout: Some(self.options.body_timeout),
+                    budget: Some(&self.budget),
+                };
+                self.origin.exchange(&request, keep).await
             }
-            Err(why) => (None, Some(why)),
+            Err(why) => Err(Failure::new(FailureKind::BadRequest, why)),
         };
-        let (ts, failed) = (Timestamp::now(), status >= 400 || error.is_some());
-        let corr_ts = self.options.continuous.map_or(ts, |mode| {
-            // The next task's id holds this time, which ClickHouse keeps only to the second.
-            let earliest =
-                task.row.corr_ts.map_or(Timestamp::MIN, |last| last + Duration::from_secs(1));
-            mode.corr_ts(ts, failed, timed_out, fastrand::f64()).max(earliest)
-        });
-        TaskResult {
-            row: task.row,
-            status,
-            attempts: task.attempts,
-            elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u32::MAX),
-            body,
-            error,
-            tag: self.tag.clone(),
-            ts,
-            corr_ts,
-            task_id: task.id,
+        let (elapsed, was_probe) =
+            (started.elapsed(), permit.as_ref().is_some_and(Permit::is_probe));
+        let mut attempt = Attempt { task, outcome, started, elapsed, was_probe, token };
+        attempt.task.attempts += u32::from(attempt.was_sent());
+        if let Some(permit) = permit {
+            permit.record(attempt.for_breaker());
         }
+        Ok(attempt)
     }
 }

@@ -3,6 +3,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use resilience::{Breaker, Retry};
 
+use super::oauth::OAuth2;
+use crate::{ClientOptions, JsonPath};
+
 /// How a [`Runner`](super::Runner) paces, retries and saves. The defaults are the command's.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -14,7 +17,7 @@ pub struct Options {
     pub source_retries: u32,
     /// Goes round the source for ever, instead of once.
     pub continuous: Option<Continuous>,
-    /// For 5xx, 429, timeouts and transport errors.
+    /// For 5xx, timeouts and transport errors.
     pub retry: Retry,
     /// The limit on one attempt.
     pub attempt_timeout: Duration,
@@ -40,6 +43,22 @@ pub struct Options {
     pub save_timeout: Duration,
     /// Takes a new run id, so that nothing counts as done.
     pub restart: bool,
+    /// Sends the rows whose stored result failed again, and replaces those results.
+    pub retry_failed: bool,
+    /// Ends after this many rows have been sent.
+    pub limit: Option<u64>,
+    /// Certificates and the version of HTTP.
+    pub client: ClientOptions,
+    /// Each request carries an access token for this client.
+    pub oauth2: Option<OAuth2>,
+    /// The largest body that is stored, in bytes, after decompression.
+    pub max_body: usize,
+    /// The run stops when the API has given nothing but 429 for this long.
+    pub throttle_limit: Duration,
+    /// Columns that are filled from a successful response's JSON.
+    pub picked: Vec<(String, JsonPath)>,
+    /// In a shared run, how long a silent worker keeps its rows.
+    pub lease: Duration,
 }
 
 impl Default for Options {
@@ -62,6 +81,14 @@ impl Default for Options {
             grace_period: Duration::from_mins(1),
             save_timeout: Duration::from_secs(30),
             restart: false,
+            retry_failed: false,
+            limit: None,
+            client: ClientOptions::default(),
+            oauth2: None,
+            max_body: 4 << 20,
+            throttle_limit: Duration::from_mins(10),
+            picked: Vec::new(),
+            lease: Duration::from_secs(15),
         }
     }
 }

@@ -40,6 +40,17 @@ pub trait Source {
 
     /// The next rows; none at the end.
     async fn page(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError>;
+
+    /// True if the rows have no key column, and are known by their number, from 1. A page's `after`
+    /// is then the number of the last row that has been read.
+    fn is_numbered(&self) -> bool {
+        false
+    }
+
+    /// How many rows there are, if that can be known. It is asked only to show progress.
+    async fn total(&mut self) -> Option<u64> {
+        None
+    }
 }
 
 /// Turns a row into a request. A closure from `&Row` will do.
@@ -47,6 +58,11 @@ pub trait RequestBuilder {
     /// Learns the source's columns. An error ends the run before any request.
     fn prepare(&mut self, _columns: &[Column]) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The names of the columns that requests carry, for the log, if it knows.
+    fn columns_sent(&self) -> Option<&[String]> {
+        None
     }
 
     /// Called for each attempt; the runner adds `Idempotency-Key`. An error is the row's result.
@@ -92,6 +108,21 @@ pub trait Sink {
     /// Those of `task_ids` that have a result.
     async fn held(&self, _task_ids: &[&str]) -> Result<HashSet<String>, StoreError> {
         Ok(HashSet::new())
+    }
+
+    /// Those of `task_ids` whose result [failed](TaskResult::is_failed).
+    async fn failed(&self, _task_ids: &[&str]) -> Result<HashSet<String>, StoreError> {
+        Ok(HashSet::new())
+    }
+
+    /// Removes these failed results, just before the ones that replace them are saved.
+    async fn discard(&self, _task_ids: &[&str]) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Runs beside the whole run, to keep a lock. If it returns, the run stops with that error.
+    async fn watch(&self) -> StoreError {
+        std::future::pending().await
     }
 
     /// Stores all of `results` or none. After an error, only those not held are offered again.

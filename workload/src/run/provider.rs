@@ -1,4 +1,4 @@
-//! Pages through the source and hands over the rows that still need a result.
+//! Goes through the source and hands over the rows that still need a result.
 
 use std::{cell::RefCell, collections::HashSet, time::Duration};
 
@@ -6,166 +6,175 @@ use jiff::Timestamp;
 use tokio::{sync::mpsc, time};
 
 use super::{
-    Options, Page, RunError, Sink, Source, Tally,
-    patience::patiently,
-    task::{Task, task_id},
+    Options, RunError, Sink, Source, Tally, pager::Pager, shared::Membership,
+    store_retry::retry_store, task::Task,
 };
 use crate::{Row, Value};
 
-/// Tasks handed over, and ids asked of the sink, at a time.
-const CHUNK: usize = 1000;
+/// The most tasks, and about the most bytes, that are handed over or looked up at a time.
+const CHUNK: (usize, usize) = (1000, 1 << 20);
+/// In a shared run, the pause before looking again at the rows that other workers have.
+const SHARED_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Provider<'a, So, Si> {
-    pub source: So,
+    pub pager: Pager<'a, So>,
     pub sink: &'a Si,
     pub options: &'a Options,
     pub tally: &'a Tally,
-    pub key: usize,
-    pub columns: usize,
     pub run_id: &'a str,
-    /// False if no earlier process, or earlier round, can have saved a result under this run id.
+    /// False if no other process, or earlier round, can have saved a result under this run id.
     pub may_be_held: bool,
+    pub membership: Option<&'a Membership<'a>>,
     /// In continuous mode, the keys that are in flight or unsaved.
     pub busy: HashSet<Value>,
     /// Keys that the writer has saved. They stay busy until the next page is asked for, since a
     /// page that was read before the save still shows them as due.
     pub saved: Option<&'a RefCell<Vec<Value>>>,
+    /// How many more rows may be handed over.
+    pub allowance: u64,
+}
+
+/// What one pass through the source found.
+#[derive(Default)]
+pub(super) struct Round {
+    /// Rows without a result.
+    pub pending: u64,
+    pub held: u64,
+    pub held_failed: u64,
 }
 
 impl<So: Source, Si: Sink> Provider<'_, So, Si> {
-    pub(super) async fn run(mut self, tasks: mpsc::Sender<Vec<Task>>) -> Result<(), RunError> {
+    /// Gives the last round, unless the limit cut it short.
+    pub(super) async fn run(
+        mut self,
+        tasks: mpsc::Sender<Vec<Task>>,
+    ) -> Result<Option<Round>, RunError> {
         loop {
-            let found = self.round(&tasks).await?;
+            let Some(round) = self.round(&tasks).await? else { return Ok(None) };
             match self.options.continuous {
-                None => return Ok(()),
-                Some(continuous) if !found => time::sleep(continuous.sleep).await,
+                Some(continuous) if round.pending == 0 => time::sleep(continuous.sleep).await,
                 Some(_) => {}
+                // A worker that has rows now may die before it has saved them.
+                None if self.membership.is_some() && round.pending > 0 => {
+                    time::sleep(SHARED_PAUSE).await
+                }
+                None => return Ok(Some(round)),
             }
         }
     }
 
-    /// Goes once through the source. True if it found work.
-    async fn round(&mut self, tasks: &mpsc::Sender<Vec<Task>>) -> Result<bool, RunError> {
-        let (mut before, mut after, mut awaited, mut found) = (None, None, None, false);
+    async fn round(&mut self, out: &mpsc::Sender<Vec<Task>>) -> Result<Option<Round>, RunError> {
+        let mut round = Round::default();
         loop {
-            let (rows, held_back) = self.page(after.as_ref()).await?;
-            if let Some(key) = awaited.filter(|key| !self.shows(&rows, &held_back, key)) {
-                self.refuse_if_hidden(&key, before.as_ref()).await?;
+            for key in self.saved.map(RefCell::take).unwrap_or_default() {
+                self.busy.remove(&key);
             }
-            // In continuous mode a key leaves the pages whenever it is no longer due.
-            awaited = held_back.filter(|_| self.options.continuous.is_none());
-            let Some(last) = rows.last() else { return Ok(found) };
-            before = after.replace(last.values[self.key].clone());
-            let mut rows = rows.into_iter();
+            let mut rows = self.pager.next().await?.into_iter();
+            if rows.len() == 0 {
+                return Ok(Some(round));
+            }
             while rows.len() > 0 {
-                let chunk = self.still_to_do(rows.by_ref().take(CHUNK)).await?;
-                found |= !chunk.is_empty();
-                if !chunk.is_empty() && tasks.send(chunk).await.is_err() {
-                    return Ok(found);
+                let mut tasks = self.next_chunk(&mut rows);
+                self.drop_held(&mut tasks, &mut round).await?;
+                round.pending += tasks.len() as u64;
+                if !self.hand_over(tasks, out).await? {
+                    return Ok(None);
                 }
                 tokio::task::yield_now().await;
             }
         }
     }
 
-    fn shows(&self, rows: &[Row], held_back: &Option<Value>, key: &Value) -> bool {
-        rows.iter().map(|row| &row.values[self.key]).chain(held_back).any(|shown| shown == key)
+    fn next_chunk(&self, rows: &mut impl Iterator<Item = (Value, Row)>) -> Vec<Task> {
+        let stale_before = self.options.continuous.map(|mode| Timestamp::now() - mode.freshness);
+        let mut due = rows.filter(|(key, row)| {
+            stale_before.is_none() || row.corr_ts < stale_before && !self.busy.contains(key)
+        });
+        let (mut tasks, mut bytes) = (Vec::new(), 0);
+        while tasks.len() < CHUNK.0
+            && bytes < CHUNK.1
+            && let Some((key, row)) = due.next()
+        {
+            let task = Task::new(self.run_id, key, row);
+            bytes += task.size;
+            tasks.push(task);
+        }
+        tasks
     }
 
-    /// A key that ended the page after `before` is missing from the next. Either its row has just
-    /// been deleted, or the database takes it to equal the key before it, as `A` and `a`.
-    async fn refuse_if_hidden(
-        &mut self,
-        key: &Value,
-        before: Option<&Value>,
-    ) -> Result<(), RunError> {
-        let (rows, held_back) = self.page(before).await?;
-        if !self.shows(&rows, &held_back, key) {
+    async fn held(&self, tasks: &[Task]) -> Result<HashSet<String>, RunError> {
+        if tasks.is_empty() || !self.may_be_held {
+            return Ok(HashSet::new());
+        }
+        let ids: Vec<_> = tasks.iter().map(|task| &*task.id).collect();
+        let held = retry_store("the sink", None, async || self.sink.held(&ids).await).await;
+        held.map_err(RunError::Sink)
+    }
+
+    async fn drop_held(&self, tasks: &mut Vec<Task>, round: &mut Round) -> Result<(), RunError> {
+        let mut held = self.held(tasks).await?;
+        if held.is_empty() {
             return Ok(());
         }
-        let why = format!("has {} and another value that the database counts as equal", key.text());
-        Err(RunError::Key(self.options.key_column.clone(), why))
-    }
-
-    /// The rows to send, and the key that waits for the next page.
-    async fn page(&mut self, after: Option<&Value>) -> Result<(Vec<Row>, Option<Value>), RunError> {
-        for key in self.saved.map(RefCell::take).unwrap_or_default() {
-            self.busy.remove(&key);
+        let ids: Vec<_> = held.iter().map(String::as_str).collect();
+        let failed = retry_store("the sink", None, async || self.sink.failed(&ids).await).await;
+        let mut failed = failed.map_err(RunError::Sink)?;
+        if self.options.retry_failed {
+            tasks.iter_mut().for_each(|task| task.replaces = failed.contains(&task.id));
+            failed.drain().for_each(|id| _ = held.remove(&id));
         }
-        let freshness = self.options.continuous.map_or(Duration::ZERO, |mode| mode.freshness);
-        let limit = self.options.page_size as usize + 1;
-        let page = Page { after, limit, stale_before: Timestamp::now() - freshness };
-        let retries = Some(self.options.source_retries);
-        let rows = patiently("the source", retries, async || self.source.page(page).await).await;
-        let mut rows = rows.map_err(RunError::Source)?;
-        self.check(&rows, after)?;
-        let key = self.key;
-        // The page may end amid rows of one key, and `key > :after` would hide the rest of them.
-        // So the last key waits for the next page, unless it is the only one.
-        let last = rows.last().map(|row| &row.values[key]);
-        let kept = rows.iter().rposition(|row| Some(&row.values[key]) != last);
-        let held_back = kept.and(last).cloned();
-        rows.truncate(kept.map_or(rows.len(), |index| index + 1));
-        rows.dedup_by(|later, kept| {
-            let same = later.values[key] == kept.values[key];
-            if same && later.corr_ts > kept.corr_ts {
-                std::mem::swap(later, kept);
-            }
-            same
-        });
-        Ok((rows, held_back))
-    }
-
-    fn check(&self, rows: &[Row], after: Option<&Value>) -> Result<(), RunError> {
-        let bad_key = |why: String| Err(RunError::Key(self.options.key_column.clone(), why));
-        let mut previous = after;
-        for (index, row) in rows.iter().enumerate() {
-            if row.values.len() != self.columns {
-                return Err(RunError::Settings(
-                    "a row has more or fewer values than there are columns".into(),
-                ));
-            }
-            let key = &row.values[self.key];
-            let falls =
-                matches!((previous, key), (Some(Value::Integer(a)), Value::Integer(b)) if b < a);
-            if *key == Value::Null {
-                return bad_key("is NULL in a row".into());
-            } else if falls || Some(key) == after {
-                return bad_key(
-                    "does not rise: select rows whose key is above :after, in its order".into(),
-                );
-            } else if index > 0 && Some(key) == previous && self.options.continuous.is_none() {
-                return bad_key(format!("has the value {} more than once", key.text()));
-            }
-            previous = Some(key);
+        tasks.retain(|task| !held.contains(&task.id));
+        round.held += held.len() as u64;
+        round.held_failed += failed.len() as u64;
+        let mut tally = self.tally.borrow_mut();
+        if self.membership.is_none() {
+            tally.already_done += held.len() as u64;
+            tally.already_failed += failed.len() as u64;
+        } else {
+            // Each round meets the same results again, and this worker's own among them.
+            tally.already_done = tally.already_done.max(round.held.saturating_sub(tally.saved));
         }
         Ok(())
     }
 
-    async fn still_to_do(
+    /// False once no more rows are wanted.
+    async fn hand_over(
         &mut self,
-        rows: impl Iterator<Item = Row>,
-    ) -> Result<Vec<Task>, RunError> {
-        let stale_before = self.options.continuous.map(|mode| Timestamp::now() - mode.freshness);
-        let due = |row: &Row| {
-            stale_before.is_none()
-                || row.corr_ts < stale_before && !self.busy.contains(&row.values[self.key])
-        };
-        let task = |row: Row| {
-            let id = task_id(self.run_id, &row.values[self.key], row.corr_ts);
-            Task { id, row, attempts: 0, excused: 0 }
-        };
-        let mut tasks: Vec<_> = rows.filter(due).map(task).collect();
-        if self.may_be_held && !tasks.is_empty() {
-            let ids: Vec<_> = tasks.iter().map(|task| &*task.id).collect();
-            let held = patiently("the sink", None, async || self.sink.held(&ids).await).await;
-            let held = held.map_err(RunError::Sink)?;
-            tasks.retain(|task| !held.contains(&task.id));
-            self.tally.borrow_mut().already_done += held.len() as u64;
+        tasks: Vec<Task>,
+        out: &mpsc::Sender<Vec<Task>>,
+    ) -> Result<bool, RunError> {
+        let mut tasks = tasks.into_iter();
+        while tasks.len() > 0 && self.allowance > 0 {
+            let Ok(place) = out.reserve().await else { return Ok(false) };
+            let most = self.membership.map_or(usize::MAX, Membership::claim_size);
+            let most = most.min(self.allowance.try_into().unwrap_or(usize::MAX));
+            let mut chunk: Vec<_> = tasks.by_ref().take(most).collect();
+            if let Some(membership) = self.membership {
+                self.claim(membership, &mut chunk).await?;
+            }
+            if self.saved.is_some() {
+                self.busy.extend(chunk.iter().map(|task| task.key.clone()));
+            }
+            self.allowance -= chunk.len() as u64;
+            if !chunk.is_empty() {
+                place.send(chunk);
+            }
         }
-        if self.saved.is_some() {
-            self.busy.extend(tasks.iter().map(|task| task.row.values[self.key].clone()));
-        }
-        Ok(tasks)
+        Ok(self.allowance > 0)
+    }
+
+    async fn claim(
+        &self,
+        membership: &Membership<'_>,
+        tasks: &mut Vec<Task>,
+    ) -> Result<(), RunError> {
+        let ids: Vec<_> = tasks.iter().map(|task| &*task.id).collect();
+        let (lease, claimed) = membership.claim(&ids).await.map_err(RunError::Sink)?;
+        tasks.retain(|task| claimed.contains(&task.id));
+        // A row's last worker may have saved it and left since it was looked up.
+        let held = self.held(tasks).await?;
+        tasks.retain(|task| !held.contains(&task.id));
+        tasks.iter_mut().for_each(|task| task.lease = lease);
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The request builder that the command uses.
 
-use actix_http::Method;
+use http::Method;
 
 use super::RequestBuilder;
 use crate::{Column, Request, Row, Value, http::RequestTemplate, template::Place};
@@ -19,14 +19,29 @@ pub struct RequestShape {
     pub headers: Vec<(String, String)>,
     /// Replaces the JSON body. It is JSON too, unless a `Content-Type` header says otherwise.
     pub body: Option<String>,
+    /// The columns that go in the query, or in the generated body.
+    pub columns: SentColumns,
+}
+
+/// Which columns a request carries besides those that its placeholders name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum SentColumns {
+    /// All of them, but none in the query of an endpoint that names a `{column}`.
+    #[default]
+    Usual,
+    /// All of them.
+    All,
+    /// These.
+    Only(Vec<String>),
 }
 
 /// Builds requests of one [`RequestShape`].
 pub struct Templated {
     shape: RequestShape,
     template: Option<RequestTemplate<usize>>,
-    /// Each column's name, ready to be followed by its value in the query or the body.
-    labels: Vec<String>,
+    /// The place of each column that is added, and its name as it goes before the value.
+    labels: Vec<(usize, String)>,
+    columns_sent: Vec<String>,
     /// How many the endpoint has by itself, as before its first slash.
     hollow_segments: usize,
 }
@@ -34,11 +49,38 @@ pub struct Templated {
 impl Templated {
     /// Its holes are checked when the run starts.
     pub fn new(shape: RequestShape) -> Self {
-        Self { shape, template: None, labels: Vec::new(), hollow_segments: 0 }
+        Self {
+            shape,
+            template: None,
+            labels: Vec::new(),
+            columns_sent: Vec::new(),
+            hollow_segments: 0,
+        }
     }
 
     fn has_body(&self) -> bool {
         crate::http::takes_body(&self.shape.method)
+    }
+
+    /// The places of the columns that go in the query or the generated body.
+    fn added_columns(&self, columns: &[Column], named_in_url: bool) -> Result<Vec<usize>, String> {
+        let has_own_body = self.has_body() && self.shape.body.is_some();
+        match &self.shape.columns {
+            SentColumns::Usual if has_own_body || named_in_url && !self.has_body() => {
+                Ok(Vec::new())
+            }
+            _ if has_own_body => {
+                Err("api.columns does not apply to a body file, which names its own".into())
+            }
+            SentColumns::Usual | SentColumns::All => Ok((0..columns.len()).collect()),
+            SentColumns::Only(names) => {
+                let missing = |name| format!("api.columns: there is no column `{name}`");
+                names
+                    .iter()
+                    .map(|it| Column::find(columns, it).ok_or_else(|| missing(it)))
+                    .collect()
+            }
+        }
     }
 }
 
@@ -50,26 +92,35 @@ fn hollow_segments(target: &str) -> usize {
 
 impl RequestBuilder for Templated {
     fn prepare(&mut self, columns: &[Column]) -> Result<(), String> {
-        let RequestShape { method, endpoint, extra_params, headers, body } = &self.shape;
+        let RequestShape { method, endpoint, extra_params, headers, body, .. } = &self.shape;
         let mut target = format!("/{}", endpoint.trim_start_matches('/'));
         for (name, value) in extra_params {
             let separator = if target.contains('?') { '&' } else { '?' };
-            target += &format!("{separator}{}={}", client::escape(name), client::escape(value));
+            target += &format!("{separator}{}={}", upstream::escape(name), upstream::escape(value));
         }
         if body.is_some() && !self.has_body() {
             log::warn!("the body file is not sent, as {method} has no body");
         }
         let body = self.has_body().then(|| body.as_deref().unwrap_or_default());
         let resolve = |name: &str| Column::find(columns, name);
-        self.template =
-            Some(RequestTemplate::parse(method.clone(), &target, headers, body, resolve)?);
+        let template = RequestTemplate::parse(method.clone(), &target, headers, body, resolve)?;
+        let added = self.added_columns(columns, template.target_has_holes())?;
         let label = |column: &Column| match body {
             Some(_) => format!("{}:", serde_json::Value::from(&*column.name)),
-            None => format!("{}=", client::escape(&column.name)),
+            None => format!("{}=", upstream::escape(&column.name)),
         };
         self.hollow_segments = hollow_segments(&target);
-        self.labels = columns.iter().map(label).collect();
+        let is_sent =
+            |place: &usize| added.contains(place) || template.holes().any(|it| it == place);
+        let sent = (0..columns.len()).filter(is_sent);
+        self.columns_sent = sent.map(|place| columns[place].name.clone()).collect();
+        self.labels = added.into_iter().map(|place| (place, label(&columns[place]))).collect();
+        self.template = Some(template);
         Ok(())
+    }
+
+    fn columns_sent(&self) -> Option<&[String]> {
+        Some(&self.columns_sent)
     }
 
     fn build(&self, row: &Row) -> Result<Request, String> {
@@ -79,7 +130,7 @@ impl RequestBuilder for Templated {
         if hollow_segments(&request.target) > self.hollow_segments {
             return Err("an empty value, . or .. turns the endpoint into another path".into());
         }
-        let cells = self.labels.iter().zip(&row.values);
+        let cells = self.labels.iter().map(|(place, label)| (label, &row.values[*place]));
         if !self.has_body() {
             let query = request.target.contains('?');
             for (index, (label, value)) in
@@ -90,8 +141,9 @@ impl RequestBuilder for Templated {
                 Place::Url.write(value, &mut request.target);
             }
         } else if self.shape.body.is_none() {
+            request.body.push('{');
             for (index, (label, value)) in cells.enumerate() {
-                request.body.push(if index > 0 { ',' } else { '{' });
+                request.body.push_str(if index > 0 { "," } else { "" });
                 request.body.push_str(label);
                 Place::Json.write(value, &mut request.body);
             }

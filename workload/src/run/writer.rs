@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{sync::Notify, time};
 
-use super::{RunError, Sink, StoreError, Tally, TaskResult, patience::patiently};
+use super::{RunError, Sink, StoreError, Summary, Tally, TaskResult, store_retry::retry_store};
 use crate::Value;
 
 const FLUSH_BYTES: usize = 2 << 20;
@@ -81,7 +81,8 @@ impl Outbox {
 pub(super) struct Writer<'a, Si> {
     pub sink: &'a Si,
     pub tally: &'a Tally,
-    pub key: usize,
+    /// Whether the run would wait for ever for a result that cannot be stored.
+    pub is_shared: bool,
     /// In continuous mode, where the provider learns of saved keys.
     pub saved: Option<&'a RefCell<Vec<Value>>>,
 }
@@ -93,13 +94,14 @@ impl<Si: Sink> Writer<'_, Si> {
             let batch = outbox.take().await;
             let at_the_end = batch.is_empty();
             last_refusal = self.store(batch).await.map_err(RunError::Sink)?.or(last_refusal);
-            let tally = *self.tally.borrow();
+            let Summary { unstorable, saved, .. } = *self.tally.borrow();
             // A continuous run has no end at which to report that it stores nothing.
-            let hopeless =
-                tally.unstorable > MOST_UNSTORABLE || self.saved.is_some() && tally.saved == 0;
+            let hopeless = unstorable > MOST_UNSTORABLE
+                || self.saved.is_some() && saved == 0
+                || self.is_shared;
             match last_refusal {
                 Some(why) if at_the_end || hopeless => {
-                    return Err(RunError::Unstorable(tally.unstorable, why));
+                    return Err(RunError::Unstorable(unstorable, why));
                 }
                 None if at_the_end => break,
                 _ => {}
@@ -116,7 +118,7 @@ impl<Si: Sink> Writer<'_, Si> {
         // After any error, a result may be there already: a commit can outlive its connection.
         let mut in_doubt = false;
         while let Some((mut part, stripped)) = parts.pop() {
-            let saving = patiently("the sink", None, async || {
+            let saving = retry_store("the sink", None, async || {
                 let outcome = self.save(&mut part, in_doubt).await;
                 in_doubt |= outcome.is_err();
                 outcome
@@ -131,7 +133,7 @@ impl<Si: Sink> Writer<'_, Si> {
                     // PostgreSQL's reason can quote the very text that it cannot store.
                     let why = chassis::shortened(why.replace('\0', ""));
                     for result in &mut part {
-                        result.body = None;
+                        (result.body, result.error_kind) = (None, Some("sinkRefused"));
                         result.error = Some(format!("the sink refused the result: {why}"));
                     }
                     parts.push((part, true));
@@ -150,9 +152,17 @@ impl<Si: Sink> Writer<'_, Si> {
 
     /// Leaves in `part` what is still to be saved.
     async fn save(&self, part: &mut Vec<TaskResult>, in_doubt: bool) -> Result<(), StoreError> {
+        let ids = |wanted: fn(&TaskResult) -> bool| {
+            part.iter().filter(move |result| wanted(result)).map(|result| &*result.task_id)
+        };
+        let replaced: Vec<_> = ids(|result| result.replaces).collect();
+        if !replaced.is_empty() {
+            self.sink.discard(&replaced).await?;
+        }
         if in_doubt {
-            let ids: Vec<_> = part.iter().map(|result| &*result.task_id).collect();
-            let held = self.sink.held(&ids).await?;
+            // What a sink holds for a row that is being replaced may be the old result.
+            let new: Vec<_> = ids(|result| !result.replaces).collect();
+            let held = self.sink.held(&new).await?;
             self.count(part.extract_if(.., |result| held.contains(&result.task_id)));
         }
         if !part.is_empty() {
@@ -164,11 +174,10 @@ impl<Si: Sink> Writer<'_, Si> {
 
     fn count(&self, results: impl Iterator<Item = TaskResult>) {
         let mut tally = self.tally.borrow_mut();
-        for mut result in results {
-            tally.saved += 1;
-            tally.failed += u64::from(result.status >= 400 || result.error.is_some());
+        for result in results {
+            tally.count(&result);
             if let Some(saved) = self.saved {
-                saved.borrow_mut().push(result.row.values.swap_remove(self.key));
+                saved.borrow_mut().push(result.key);
             }
         }
     }

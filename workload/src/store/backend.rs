@@ -1,21 +1,16 @@
 //! The few things that a source and a sink need of a database.
 
-use std::time::Duration;
-
 use sql::Address;
 
 use super::{
     Location,
-    cell::Cell,
+    call::{Insert, Parameter, Query},
     clickhouse::ClickHouse,
     flavor::{Described, Flavor},
     relational::Relational,
     statement::Statement,
 };
 use crate::{Kind, Value, run::StoreError};
-
-/// A call that takes longer has a dead connection, or needs a smaller batch.
-pub(super) const CALL_LIMIT: Duration = Duration::from_mins(10);
 
 pub(super) enum Backend {
     Relational(Relational),
@@ -31,39 +26,12 @@ macro_rules! on_either {
     };
 }
 
-/// The value of a `:name`, and the type that it should be taken as.
-pub(super) struct Parameter<'a> {
-    pub name: &'a str,
-    pub value: Value,
-    pub type_name: &'a str,
-}
-
-/// A query, and expressions over its columns to read from each row.
-pub(super) struct Query<'a> {
-    pub statement: &'a Statement,
-    pub parameters: &'a [Parameter<'a>],
-    pub outputs: &'a [(String, Kind)],
-}
-
-/// Rows to insert, all or none.
-pub(super) struct Insert<'a> {
-    /// Quoted.
-    pub table: &'a str,
-    /// One for each cell of a row.
-    pub columns: &'a [Described],
-    /// Takes the columns by name, in place of a plain insert.
-    pub statement: Option<&'a Statement>,
-    pub rows: &'a [Vec<Cell<'a>>],
-}
-
 impl Backend {
     /// Only a sink creates a missing SQLite file.
     pub(super) fn new(location: &Location, create: bool) -> Self {
         let address = match location {
             Location::Sqlite(file) => Address::sqlite(file),
-            Location::Postgres(at) => {
-                Address::postgres(&at.host, at.port, &at.database, &at.username, &at.password)
-            }
+            Location::Postgres(server) => server.postgres_address(),
             Location::ClickHouse(server) => {
                 return Self::ClickHouse(ClickHouse::new(server.clone()));
             }
@@ -96,6 +64,14 @@ impl Backend {
         self.execute(&format!("CREATE TABLE {table} ({columns}) {engine}")).await
     }
 
+    /// False for a table that cannot be read, for any lasting reason.
+    pub(super) async fn exists(&self, table: &str) -> Result<bool, StoreError> {
+        match self.describe(&format!("SELECT * FROM {table}")).await {
+            Err(StoreError::Fatal(_)) => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
     /// The columns of a query, without its rows.
     pub(super) async fn describe(&self, sql: &str) -> Result<Vec<Described>, StoreError> {
         on_either!(self, describe(sql))
@@ -124,7 +100,25 @@ impl Backend {
 
     /// Those of `ids` that are in the `task_id` column of `table`.
     pub(super) async fn held(&self, table: &str, ids: &[&str]) -> Result<Vec<String>, StoreError> {
-        on_either!(self, held(table, ids))
+        on_either!(self, held(table, ids, ""))
+    }
+
+    /// Those of `ids` that have a failed result in `table`, and no other.
+    pub(super) async fn failed(
+        &self,
+        table: &str,
+        ids: &[&str],
+    ) -> Result<Vec<String>, StoreError> {
+        let only_failed = self.flavor().only_failed();
+        on_either!(self, held(table, ids, &only_failed))
+    }
+
+    /// On ClickHouse, a new row replaces the old one by itself.
+    pub(super) async fn discard(&self, table: &str, ids: &[&str]) -> Result<(), StoreError> {
+        match self {
+            Self::Relational(database) => database.delete(table, ids).await,
+            Self::ClickHouse(_) => Ok(()),
+        }
     }
 
     pub(super) async fn insert(&self, insert: Insert<'_>) -> Result<(), StoreError> {

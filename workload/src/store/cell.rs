@@ -2,8 +2,8 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::flavor::Flavor;
-use crate::Value;
+use super::{clickhouse_text, flavor::Flavor};
+use crate::{Column, Kind, Value};
 
 /// A value on its way into a table, which converts it to its column's type.
 #[derive(serde::Serialize)]
@@ -37,23 +37,47 @@ impl<'a> Cell<'a> {
         json.parse().map_or_else(|_| value.into(), Self::Real)
     }
 
-    /// An input, as a column of this type takes it. `read_from` is given if it came from that
-    /// very column, where text from JSON is a JSON string and not a document.
-    pub(super) fn input(value: &'a Value, type_name: &str, read_from: Option<Flavor>) -> Self {
+    /// A value of `input`, as a column of `type_name` in a database of `flavor` takes it.
+    pub(super) fn input(value: &'a Value, input: &Column, flavor: Flavor, type_name: &str) -> Self {
+        let is_from_sqlite = matches!(input.native, Some((Flavor::Sqlite, _)));
         match (value, type_name) {
-            _ if read_from == Some(Flavor::Sqlite) => match Self::from_sqlite(value) {
-                // Rows travel as JSON, where it would become null.
-                Self::Real(number) if number.is_infinite() => value.into(),
-                cell => cell,
-            },
-            (Value::Json(json), "JSON" | "JSONB" | "TEXT") => Self::Text(json.into()),
-            (Value::Json(json), _) if type_name.ends_with("[]") => {
+            (Value::Json(json), _) if flavor == Flavor::Postgres && type_name.ends_with("[]") => {
                 Self::Text(postgres_array(json).into())
             }
-            (Value::Text(text), "JSON" | "JSONB") if read_from == Some(Flavor::Postgres) => {
+            (Value::Json(json), _)
+                if flavor == Flavor::ClickHouse && clickhouse_text::is_composite(type_name) =>
+            {
+                Self::Text(clickhouse_text::from_json(json, type_name).into())
+            }
+            (Value::Json(json), _) if input.kind == Kind::Json => Self::Text(json.into()),
+            (Value::Text(text), "JSON" | "JSONB") if input.kind == Kind::Mixed => {
                 Self::Text(serde_json::Value::from(&**text).to_string().into())
             }
+            (Value::Text(text), _) if input.kind == Kind::Mixed => Self::text(text, flavor),
+            _ if flavor == Flavor::Sqlite && (is_from_sqlite || input.kind == Kind::Mixed) => {
+                match Self::from_sqlite(value) {
+                    // Rows travel as JSON, where infinity would become null.
+                    Self::Real(number) if number.is_infinite() => value.into(),
+                    // A float would round a longer number from a response.
+                    Self::Real(_) if !is_from_sqlite && value.text().len() > 16 => value.into(),
+                    cell => cell,
+                }
+            }
+            (Value::Json(json), "JSON" | "JSONB" | "TEXT") => Self::Text(json.into()),
+            (Value::Json(json), _) if input.kind == Kind::Mixed && type_name.contains("String") => {
+                Self::Text(json.into())
+            }
             _ => value.into(),
+        }
+    }
+
+    /// Text from a response. PostgreSQL cannot store a NUL, so U+FFFD marks its place.
+    pub(super) fn text(text: &'a str, flavor: Flavor) -> Self {
+        match flavor {
+            Flavor::Postgres if text.contains('\0') => {
+                Self::Text(text.replace('\0', "\u{fffd}").into())
+            }
+            _ => Self::Text(text.into()),
         }
     }
 }

@@ -10,8 +10,9 @@ use tokio::{sync::Mutex, time};
 
 use super::{
     Server,
-    backend::{CALL_LIMIT, Insert, Parameter, Query},
+    call::{CALL_LIMIT, Insert, Parameter, Query},
     cell::Cell,
+    clickhouse_text::{convert, fits, literal, to_json},
     flavor::{Described, Flavor, bare_type},
 };
 use crate::{Kind, Value, run::StoreError};
@@ -130,8 +131,11 @@ impl ClickHouse {
         let convert = |row: Vec<Option<String>>| {
             let value = |(cell, (_, kind)): (Option<String>, &(String, Kind))| match cell {
                 None => Value::Null,
+                Some(text) if *kind == Kind::Json => Value::Json(to_json(&text)),
                 // `nan` and `inf` are no JSON.
-                Some(text) if *kind == Kind::Text || text.contains('n') => Value::Text(text),
+                Some(text) if matches!(kind, Kind::Text | Kind::Uuid) || text.contains('n') => {
+                    Value::Text(text)
+                }
                 Some(number) => Value::from_json(&number),
             };
             each(row.into_iter().zip(query.outputs).map(value).collect());
@@ -139,11 +143,16 @@ impl ClickHouse {
         self.run(async |client| read(client, &sql, convert).await).await
     }
 
-    pub(super) async fn held(&self, table: &str, ids: &[&str]) -> Result<Vec<String>, StoreError> {
+    pub(super) async fn held(
+        &self,
+        table: &str,
+        ids: &[&str],
+        suffix: &str,
+    ) -> Result<Vec<String>, StoreError> {
         let mut held = Vec::new();
         for ids in ids.chunks(IDS_PER_QUERY) {
             let list = ids.iter().map(|id| literal(id)).collect::<Vec<_>>().join(", ");
-            let sql = format!("SELECT task_id FROM {table} WHERE task_id IN ({list})");
+            let sql = format!("SELECT task_id FROM {table} WHERE task_id IN ({list}) {suffix}");
             self.run(async |client| {
                 read(client, &sql, |row| held.extend(row.into_iter().flatten())).await
             })
@@ -156,7 +165,8 @@ impl ClickHouse {
     /// even a user's `insert.sql` is one insert, and no value is ever part of its text.
     pub(super) async fn insert(&self, insert: &Insert<'_>) -> Result<(), StoreError> {
         let Insert { table, columns, statement, rows } = *insert;
-        let staged = |at: usize| format!("CAST(workload_{at} AS {})", columns[at].type_name);
+        refuse_what_would_wrap(insert)?;
+        let staged = |at: usize| convert(&format!("workload_{at}"), &columns[at].type_name);
         let head = match statement {
             Some(statement) => as_select(&statement.render(|name| {
                 columns
@@ -194,11 +204,56 @@ impl ClickHouse {
             let fill = format!("INSERT INTO {STAGING} FORMAT Native");
             let mut answer = client.insert_native_raw(fill, stream::iter([block]), None).await?;
             while answer.next().await.transpose()?.is_some() {}
-            client.execute(format!("{head} FROM {STAGING}")).await?;
-            client.execute(format!("DROP TABLE {STAGING}")).await
+            let mut changed = None;
+            if let Some(sql) = find_changed(columns) {
+                read(client, &sql, |row| changed = row.into_iter().flatten().next()).await?;
+            }
+            if changed.is_none() {
+                client.execute(format!("{head} FROM {STAGING}")).await?;
+            }
+            client.execute(format!("DROP TABLE {STAGING}")).await.map(|()| changed)
         })
-        .await
+        .await?
+        .map_or(Ok(()), |column| Err(StoreError::Refused(format!("a value does not fit {column}"))))
     }
+}
+
+/// The server would store 599 in a `UInt8` as 87, and say nothing.
+fn refuse_what_would_wrap(insert: &Insert<'_>) -> Result<(), StoreError> {
+    let is_stored = |column: &Described| insert.statement.is_none_or(|it| it.takes(&column.name));
+    for (at, column) in insert.columns.iter().enumerate().filter(|(_, it)| is_stored(it)) {
+        let misfit = |text: &str| !fits(text, &column.type_name);
+        if insert.rows.iter().any(|row| match &row[at] {
+            Cell::Null => false,
+            Cell::Integer(number) => misfit(&number.to_string()),
+            Cell::Real(number) => misfit(&number.to_string()),
+            Cell::Text(text) => misfit(text),
+        }) {
+            let Described { name, type_name } = column;
+            return Err(StoreError::Refused(format!("a value does not fit {name} {type_name}")));
+        }
+    }
+    Ok(())
+}
+
+/// A query for the name of a column in which a staged value would become NULL, or another date.
+fn find_changed(columns: &[Described]) -> Option<String> {
+    let checks = columns.iter().enumerate().filter_map(|(at, Described { name, type_name })| {
+        let (text, bare) = (format!("workload_{at}"), bare_type(type_name));
+        let converted = convert(&text, type_name);
+        let changed = match bare {
+            "Date" => format!("ifNull(toString({converted}), '') != ifNull({text}, '')"),
+            _ if bare == "String" || !type_name.contains("Nullable(") || bare.ends_with("))") => {
+                return None;
+            }
+            _ => format!("isNotNull({text}) AND isNull({converted})"),
+        };
+        Some(format!("{changed}, {}", literal(&format!("{name} {type_name}"))))
+    });
+    let checks = checks.collect::<Vec<_>>().join(", ");
+    (!checks.is_empty()).then(|| {
+        format!("SELECT multiIf({checks}, '') AS misfit FROM {STAGING} WHERE misfit != '' LIMIT 1")
+    })
 }
 
 /// Runs a query whose columns are all text.
@@ -223,18 +278,14 @@ async fn read(
     Ok(())
 }
 
-/// The native protocol has no bound parameters for a select, so the library escapes them.
-fn literal(text: &str) -> String {
-    klickhouse::Value::String(text.into()).to_string()
-}
-
+/// The native protocol has no bound parameters for a select, so values are escaped.
 fn typed(Parameter { value, type_name, .. }: &Parameter<'_>) -> String {
     match (value, bare_type(type_name)) {
         (Value::Null, _) => "NULL".into(),
         (Value::Integer(seconds), "DateTime") => format!("toDateTime({seconds})"),
         (Value::Integer(number), _) => number.to_string(),
         (_, "String") => literal(&value.text()),
-        (_, other) => format!("CAST({} AS {other})", literal(&value.text())),
+        (_, other) => convert(&literal(&value.text()), other),
     }
 }
 

@@ -2,17 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::{Kind, Value};
+pub(super) use crate::value::Flavor;
+use crate::{Column, Kind, Value};
 
 /// The lowest that every database reads as an integer literal.
 pub(super) const LOWEST_NUMBER: i64 = i64::MIN + 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flavor {
-    Sqlite,
-    Postgres,
-    ClickHouse,
-}
 
 /// A column as its database describes it.
 #[derive(Clone, Debug)]
@@ -54,13 +48,51 @@ impl Flavor {
             "UINT8" | "UINT16" | "UINT32" => Kind::Integer,
             "REAL" | "FLOAT4" | "FLOAT8" | "FLOAT32" | "FLOAT64" => Kind::Real,
             "BOOL" => Kind::Boolean,
+            "UUID" => Kind::Uuid,
+            "JSON" | "JSONB" if self == Self::Postgres => Kind::Json,
+            name if name.ends_with("[]") => Kind::Json,
+            name if ["ARRAY(", "TUPLE(", "MAP("].iter().any(|it| name.starts_with(it)) => {
+                Kind::Json
+            }
             name if name == "NUMERIC" || name.starts_with("DECIMAL") => Kind::Decimal,
             _ => Kind::Text,
         })
     }
 
-    /// The type of an input column in a new result table.
-    pub(super) fn input_type(self, kind: Kind) -> &'static str {
+    /// The type of an input column in a new result table: its own, if this database has it.
+    pub(super) fn input_type(self, column: &Column) -> String {
+        let own = column.native.as_ref().filter(|(flavor, _)| *flavor == self);
+        let own = own.and_then(|(_, name)| self.declared(name, column.kind));
+        own.unwrap_or_else(|| self.type_for(column.kind).into())
+    }
+
+    /// How to declare a column that was described as `name`, if any such database can take it back.
+    fn declared(self, name: &str, kind: Kind) -> Option<String> {
+        match self {
+            Self::Sqlite if ["NULL", "BLOB"].contains(&name) => Some(String::new()),
+            Self::Sqlite => Some(name.into()),
+            // The driver writes built-in types in capitals. Others may be missing from the sink.
+            Self::Postgres if name.contains(char::is_lowercase) => None,
+            Self::Postgres => match name.trim_end_matches("[]") {
+                "RECORD" | "UNKNOWN" | "VOID" => None,
+                "JSON" | "JSONB" if name.ends_with("[]") => None,
+                // Without its length, each of these would hold one letter or one bit.
+                "CHAR" | "BIT" => Some(name.replace("CHAR", "BPCHAR").replace("BIT", "VARBIT")),
+                _ => Some(name.into()),
+            },
+            // Old servers cannot convert text to a UUID that may be NULL.
+            Self::ClickHouse if kind == Kind::Json || name == "UUID" => Some(name.into()),
+            Self::ClickHouse => {
+                let (name, kept) =
+                    (bare_type(name), ["Int", "UInt", "Float", "Decimal", "Date", "Bool", "IPv"]);
+                kept.iter()
+                    .any(|start| name.starts_with(start))
+                    .then(|| format!("Nullable({name})"))
+            }
+        }
+    }
+
+    fn type_for(self, kind: Kind) -> &'static str {
         self.pick(match kind {
             Kind::Integer => ["INTEGER", "BIGINT", "Nullable(Int64)"],
             // With no type, SQLite keeps digits that it could not hold as a number.
@@ -68,6 +100,9 @@ impl Flavor {
             Kind::Decimal => ["", "NUMERIC", "Nullable(String)"],
             Kind::Real => ["REAL", "FLOAT8", "Nullable(Float64)"],
             Kind::Boolean => ["INTEGER", "BOOLEAN", "Nullable(UInt8)"],
+            Kind::Json => ["TEXT", "JSONB", "Nullable(String)"],
+            Kind::Uuid => ["TEXT", "UUID", "Nullable(String)"],
+            Kind::Mixed => ["", "TEXT", "Nullable(String)"],
             Kind::Text => ["TEXT", "TEXT", "Nullable(String)"],
         })
     }
@@ -110,6 +145,18 @@ impl Flavor {
         ])
     }
 
+    /// What follows a search by `task_id` to keep the tasks whose every result has failed.
+    pub(super) fn only_failed(self) -> String {
+        let status = self.pick([
+            "CAST(status AS INTEGER)",
+            "CAST(status AS INTEGER)",
+            "toInt64OrZero(toString(status))",
+        ]);
+        let error = self.pick(["error", "CAST(error AS TEXT)", "error"]);
+        let failed = format!("{status} = 429 OR {status} >= 500 OR coalesce({error}, '') <> ''");
+        format!("GROUP BY task_id HAVING {}({failed})", self.pick(["min", "bool_and", "min"]))
+    }
+
     /// A time as this database's time columns take it. It is UTC.
     pub(super) fn time(self, time: Timestamp) -> Value {
         match self {
@@ -137,12 +184,14 @@ impl Flavor {
     /// A value below every key of this type, for the first `:after` of a `select.sql`.
     pub(super) fn lowest(self, type_name: &str, kind: Kind) -> Value {
         match (kind, bare_type(type_name).to_ascii_uppercase().as_str()) {
-            (Kind::Text, "UUID") => "00000000-0000-0000-0000-000000000000".into(),
+            (Kind::Uuid, _) => "00000000-0000-0000-0000-000000000000".into(),
             (Kind::Text, "DATE" | "TIMESTAMP" | "TIMESTAMPTZ") if self == Self::Postgres => {
                 "-infinity".into()
             }
             (Kind::Text, "DATE") if self == Self::ClickHouse => "1970-01-01".into(),
-            (Kind::Text, "DATETIME") if self == Self::ClickHouse => "0000000000".into(),
+            (Kind::Text, name) if self == Self::ClickHouse && name.starts_with("DATETIME") => {
+                "0000000000".into()
+            }
             (Kind::Text, _) => "".into(),
             (Kind::Unsigned, _) => Value::Integer(-1),
             _ => Value::Integer(LOWEST_NUMBER),

@@ -1,4 +1,7 @@
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 /// Where a database is. It prints without its password.
 #[derive(Clone)]
@@ -22,14 +25,50 @@ pub struct Server {
     pub password: String,
 }
 
+impl Server {
+    pub(super) fn postgres_address(&self) -> sql::Address {
+        sql::Address::postgres(
+            &self.host,
+            self.port,
+            &self.database,
+            &self.username,
+            &self.password,
+        )
+    }
+}
+
+/// The file's real path. The file itself need not exist yet.
+fn resolved(file: &Path) -> PathBuf {
+    let in_real_folder = || {
+        let whole = std::path::absolute(file).ok()?;
+        Some(whole.parent()?.canonicalize().ok()?.join(whole.file_name()?))
+    };
+    file.canonicalize().ok().or_else(in_real_folder).unwrap_or(file.into())
+}
+
 impl Location {
     /// Whether both name the same database, whoever logs in.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        let resolved =
-            |file: &PathBuf| file.canonicalize().or_else(|_| std::path::absolute(file)).ok();
         match (self, other) {
             (Self::Sqlite(one), Self::Sqlite(other)) => resolved(one) == resolved(other),
             _ => self.to_string() == other.to_string(),
+        }
+    }
+
+    /// Where it is, in words that stay true when it moves together with `sink`.
+    pub(crate) fn seen_from(&self, sink: &Self) -> String {
+        match (self, sink) {
+            _ if self.is(sink) => "the database of the results".into(),
+            (Self::Sqlite(file), Self::Sqlite(results)) => {
+                let (file, results) = (resolved(file), resolved(results));
+                let folder = results.parent().unwrap_or(&results);
+                let common =
+                    file.iter().zip(folder).take_while(|(one, other)| one == other).count();
+                let up = folder.iter().skip(common).map(|_| "..".as_ref());
+                up.chain(file.iter().skip(common)).collect::<PathBuf>().display().to_string()
+            }
+            (Self::Sqlite(file), _) => resolved(file).display().to_string(),
+            _ => self.to_string(),
         }
     }
 

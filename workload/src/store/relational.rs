@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use sql::{Address, Argument, Database, Dialect, Limits};
 
 use super::{
-    backend::{CALL_LIMIT, Insert, Query},
+    call::{CALL_LIMIT, Insert, Query},
     cell::Cell,
     flavor::{Described, Flavor},
     statement::Statement,
@@ -28,7 +28,11 @@ impl From<sql::Error> for StoreError {
 
 impl Relational {
     pub(super) fn new(address: Address, create: bool) -> Self {
-        Self(Database::new(address, Limits { connections: 2, create, ..Limits::job(CALL_LIMIT) }))
+        // A frozen process must not keep the locks of an open transaction from its successor.
+        let idle_in_transaction = std::time::Duration::from_secs(30);
+        let limits =
+            Limits { connections: 2, create, idle_in_transaction, ..Limits::job(CALL_LIMIT) };
+        Self(Database::new(address, limits))
     }
 
     pub(super) fn flavor(&self) -> Flavor {
@@ -90,9 +94,20 @@ impl Relational {
         rows.await?
     }
 
-    pub(super) async fn held(&self, table: &str, ids: &[&str]) -> Result<Vec<String>, StoreError> {
+    pub(super) async fn delete(&self, table: &str, ids: &[&str]) -> Result<(), StoreError> {
+        let sql = format!("DELETE FROM {table} WHERE task_id {}", self.0.dialect().is_one_of("$1"));
+        let ids = [Argument::json(&ids)?];
+        Ok(self.0.run(async |db| db.execute(&sql, &ids).await).await?)
+    }
+
+    pub(super) async fn held(
+        &self,
+        table: &str,
+        ids: &[&str],
+        suffix: &str,
+    ) -> Result<Vec<String>, StoreError> {
         let sql = format!(
-            "SELECT task_id FROM {table} WHERE task_id {}",
+            "SELECT task_id FROM {table} WHERE task_id {} {suffix}",
             self.0.dialect().is_one_of("$1")
         );
         let ids = [Argument::json(&ids)?];

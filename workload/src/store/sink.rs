@@ -2,18 +2,23 @@ use std::collections::HashSet;
 
 use super::{
     Location,
-    backend::{Backend, Insert, Parameter},
+    backend::Backend,
+    call::{Insert, Parameter},
     cell::Cell,
+    failures::FailureLog,
     flavor::{Described, Flavor},
+    leases,
+    lock::RunLock,
     runs::run_id,
     statement::Statement,
 };
 use crate::{
-    Column, Value,
+    Column, Identity, Kind, Value,
     run::{Options, RESULT_COLUMNS, Sink, StoreError, TaskResult},
 };
 
 /// Where results go.
+#[derive(Clone)]
 pub struct SinkSettings {
     /// The database.
     pub location: Location,
@@ -21,8 +26,6 @@ pub struct SinkSettings {
     pub table: String,
     /// An insert that takes each column as `:name`, in place of the generated one.
     pub sql: Option<String>,
-    /// Names the work. A run resumes the latest run of the same job.
-    pub job: String,
 }
 
 /// A result table, with a unique `task_id`.
@@ -35,13 +38,19 @@ pub struct TableSink {
     statement: Option<Statement>,
     /// The inputs and then the result columns, with their types in the table.
     columns: Vec<Described>,
-    /// Whether the inputs were read from this very table.
+    inputs: Vec<Column>,
     continuous: bool,
+    identity: Identity,
+    /// Whether other workers write the same run.
+    shared: bool,
+    lock: Option<RunLock>,
+    /// Present if the table itself cannot tell which results failed.
+    failures: Option<FailureLog>,
 }
 
 impl TableSink {
     /// Nothing connects until the run starts.
-    pub fn new(settings: SinkSettings) -> Self {
+    pub fn new(settings: SinkSettings, identity: Identity) -> Self {
         let backend = Backend::new(&settings.location, true);
         let flavor = backend.flavor();
         let statement = settings.sql.as_deref().map(|sql| Statement::parse(sql, flavor));
@@ -52,15 +61,31 @@ impl TableSink {
             settings,
             statement,
             columns: Vec::new(),
+            inputs: Vec::new(),
             continuous: false,
+            identity,
+            shared: false,
+            lock: None,
+            failures: None,
         }
     }
 
+    /// Lets other shared sinks work on the same run.
+    pub(crate) fn shared(self) -> Self {
+        Self { shared: true, ..self }
+    }
+
     /// For continuous mode: adds the result columns that the table lacks, and an index on `key`.
-    async fn adopt(&self, key: &str) -> Result<(), StoreError> {
-        let present = self.describe().await?;
-        for name in RESULT_COLUMNS.into_iter().filter(|name| find(&present, name).is_none()) {
-            let column_type = self.flavor.result_type(name, true);
+    async fn adopt(&self, options: &Options) -> Result<(), StoreError> {
+        let (present, key) = (self.describe().await?, &options.key_column);
+        let results = RESULT_COLUMNS.map(|name| (name, self.flavor.result_type(name, true)));
+        let picked = options
+            .picked
+            .iter()
+            .map(|(name, _)| (&**name, self.flavor.input_type(&Column::new(name, Kind::Mixed))));
+        for (name, column_type) in picked.chain(results).filter(|it| find(&present, it.0).is_none())
+        {
+            let name = self.flavor.quote(name);
             self.backend
                 .execute(&format!("ALTER TABLE {} ADD COLUMN {name} {column_type}", self.table))
                 .await?;
@@ -88,8 +113,8 @@ impl TableSink {
         let name = self.flavor.quote(&format!("{column}_{:08x}", fastrand::u32(..)));
         let sql = format!("CREATE {kind} {name} ON {} ({})", self.table, self.flavor.quote(column));
         match self.backend.execute(&sql).await {
-            // Only a table's owner may index it, and a view cannot be.
-            Err(StoreError::Fatal(why) | StoreError::Refused(why)) => {
+            // Only a table's owner may index it, and a view cannot be. Shared workers rely on it.
+            Err(StoreError::Fatal(why) | StoreError::Refused(why)) if !self.shared => {
                 log::warn!("{} needs its own {kind} on {column}: {why}", self.table);
                 Ok(())
             }
@@ -123,8 +148,8 @@ impl TableSink {
         new_id: &str,
         restart: bool,
     ) -> Result<String, StoreError> {
-        let inputs =
-            inputs.iter().map(|column| (&*column.name, self.flavor.input_type(column.kind).into()));
+        self.inputs = inputs.to_vec();
+        let inputs = inputs.iter().map(|column| (&*column.name, self.flavor.input_type(column)));
         let results = RESULT_COLUMNS.map(|name| (name, self.flavor.result_type(name, false)));
         let columns = inputs
             .chain(results)
@@ -164,12 +189,25 @@ impl TableSink {
         }
         self.columns = columns;
         self.index("task_id", true).await?;
+        let is_stored = |name| {
+            find(&present, name).is_some()
+                && self.statement.as_ref().is_none_or(|it| it.takes(name))
+        };
+        if !self.continuous && !["status", "error"].into_iter().all(is_stored) {
+            self.failures = Some(FailureLog::open(&self.backend).await?);
+        }
+        for (table, columns) in leases::TABLES.into_iter().filter(|_| self.shared) {
+            if !self.backend.exists(table).await? {
+                self.backend.execute(&format!("CREATE TABLE {table} ({columns})")).await?;
+            }
+        }
         // With the results gone, the old idempotency keys should not be used again.
-        run_id(&self.backend, &self.settings.job, new_id, restart || created).await
+        run_id(&self.backend, &self.identity, new_id, restart || created).await
     }
 
     fn cells<'a>(&self, result: &'a TaskResult) -> Vec<Cell<'a>> {
-        let text = |text: Option<&'a str>| text.map_or(Cell::Null, |text| Cell::Text(text.into()));
+        let text =
+            |text: Option<&'a str>| text.map_or(Cell::Null, |text| Cell::text(text, self.flavor));
         let time = |time| match self.flavor.time(time) {
             Value::Integer(seconds) => Cell::Integer(seconds),
             other => Cell::Text(other.text().into_owned().into()),
@@ -178,9 +216,9 @@ impl TableSink {
             .map(|number| Cell::Integer(number.into()));
         let texts = [result.body.as_deref(), result.error.as_deref(), Some(&result.tag)].map(text);
         let rest = [time(result.ts), time(result.corr_ts), text(Some(&result.task_id))];
-        let read_from = self.continuous.then_some(self.flavor);
-        let inputs = result.row.values.iter().zip(&self.columns);
-        let inputs = inputs.map(|(value, column)| Cell::input(value, &column.type_name, read_from));
+        let inputs = result.row.values.iter().zip(&self.inputs).zip(&self.columns);
+        let inputs = inputs
+            .map(|((value, input), to)| Cell::input(value, input, self.flavor, &to.type_name));
         inputs.chain(numbers).chain(texts).chain(rest).collect()
     }
 }
@@ -193,11 +231,17 @@ impl Sink for TableSink {
     async fn connect(&mut self, options: &Options) -> Result<(), StoreError> {
         self.continuous = options.continuous.is_some();
         self.check_statement()?;
-        let connected = match options.continuous {
-            Some(_) => self.adopt(&options.key_column).await,
-            None => self.backend.execute("SELECT 1").await,
+        let connect = async {
+            // A retry must not find the lock of the attempt before it.
+            self.lock = None;
+            let at = &self.settings.location;
+            self.lock = Some(RunLock::take(at, &self.identity.job, self.shared).await?);
+            match options.continuous {
+                Some(_) => self.adopt(options).await,
+                None => self.backend.execute("SELECT 1").await,
+            }
         };
-        connected.map_err(|error| error.at(&self.settings.location))
+        connect.await.map_err(|error| error.at(&self.settings.location))
     }
 
     async fn open(
@@ -206,9 +250,30 @@ impl Sink for TableSink {
         new_id: &str,
         restart: bool,
     ) -> Result<String, StoreError> {
-        self.prepare(inputs, new_id, restart)
-            .await
-            .map_err(|error| error.at(&self.settings.location))
+        let lock = self.lock.take().ok_or(StoreError::Fatal("it is not connected".into()))?;
+        let run_id = lock.alone(self.prepare(inputs, new_id, restart)).await;
+        self.lock = Some(lock);
+        run_id.map_err(|error| error.at(&self.settings.location))
+    }
+
+    async fn watch(&self) -> StoreError {
+        match &self.lock {
+            Some(lock) => lock.watch().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn failed(&self, task_ids: &[&str]) -> Result<HashSet<String>, StoreError> {
+        let failed = match &self.failures {
+            _ if self.continuous => Vec::new(),
+            Some(log) => log.failed(&self.backend, task_ids).await?,
+            None => self.backend.failed(&self.table, task_ids).await?,
+        };
+        Ok(failed.into_iter().collect())
+    }
+
+    async fn discard(&self, task_ids: &[&str]) -> Result<(), StoreError> {
+        self.backend.discard(&self.table, task_ids).await
     }
 
     async fn finish(&self) {
@@ -224,6 +289,10 @@ impl Sink for TableSink {
     async fn save(&self, results: &[TaskResult]) -> Result<(), StoreError> {
         let rows: Vec<_> = results.iter().map(|result| self.cells(result)).collect();
         let (table, columns, statement) = (&self.table, &self.columns, self.statement.as_ref());
-        self.backend.insert(Insert { table, columns, statement, rows: &rows }).await
+        let insert = self.backend.insert(Insert { table, columns, statement, rows: &rows });
+        let Some(log) = &self.failures else { return insert.await };
+        log.note_failures(&self.backend, results).await?;
+        insert.await?;
+        log.note_recoveries(&self.backend, results).await
     }
 }

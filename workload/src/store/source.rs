@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::{
     Location,
-    backend::{Backend, Parameter, Query},
+    backend::Backend,
+    call::{Parameter, Query},
     flavor::{Described, Flavor, LOWEST_NUMBER},
     statement::Statement,
 };
@@ -15,9 +16,12 @@ use crate::{
 
 /// A page of wide rows is cut short here.
 const PAGE_BYTES: usize = 16 << 20;
+/// Pages start this short and grow, since a database may send all the rows that were asked for at once.
+const FIRST_PAGE_ROWS: usize = 64;
 const PARAMETERS: [&str; 3] = ["after", "limit", "stale_before"];
 
 /// Where rows come from. One of `table` and `sql` is enough.
+#[derive(Clone)]
 pub struct SourceSettings {
     /// The database.
     pub location: Location,
@@ -33,6 +37,8 @@ pub struct TableSource {
     settings: SourceSettings,
     key_column: String,
     continuous: bool,
+    /// In continuous mode, these columns of the table are results and not inputs.
+    picked: Vec<String>,
     plan: Option<Plan>,
     /// The most rows that have been seen to fit a page.
     fitting_rows: usize,
@@ -42,6 +48,8 @@ struct Plan {
     first: Statement,
     next: Statement,
     outputs: Vec<(String, Kind)>,
+    /// The places of the JSON columns, which are read as their text.
+    documents: Vec<usize>,
     key: usize,
     key_type: String,
     lowest_key: Value,
@@ -54,7 +62,16 @@ impl TableSource {
     pub fn new(settings: SourceSettings, options: &Options) -> Self {
         let (key_column, continuous) = (options.key_column.clone(), options.continuous.is_some());
         let backend = Backend::new(&settings.location, false);
-        Self { backend, settings, key_column, continuous, plan: None, fitting_rows: usize::MAX }
+        let picked = options.picked.iter().map(|(name, _)| name.to_lowercase()).collect();
+        Self {
+            backend,
+            settings,
+            key_column,
+            continuous,
+            plan: None,
+            fitting_rows: FIRST_PAGE_ROWS,
+            picked,
+        }
     }
 
     fn own_statement(&self) -> Result<Option<Statement>, StoreError> {
@@ -152,11 +169,18 @@ impl TableSource {
                     "in continuous mode, rows must come with their newest corr_ts".into(),
                 ));
             }
-            described.retain(|column| !is_result_column(&column.name));
+            described.retain(|column| {
+                !is_result_column(&column.name)
+                    && !self.picked.contains(&column.name.to_lowercase())
+            });
         }
         let mut columns = Vec::new();
         for column in &described {
-            columns.push(Column::new(&column.name, self.kind(column, &all).await?));
+            let native = Some((flavor, column.type_name.clone()));
+            columns.push(Column {
+                native,
+                ..Column::new(&column.name, self.kind(column, &all).await?)
+            });
         }
         // The runner reports a missing key.
         let Some(key) = Column::find(&columns, &self.key_column) else { return Ok(columns) };
@@ -169,12 +193,21 @@ impl TableSource {
                     || flavor.select(&table, &outputs[key].0, &inputs, &filter, self.continuous);
                 own.clone().unwrap_or_else(|| Statement::parse(&generated(), flavor))
             });
+        // As part of a row's JSON, a document's null would look like SQL's.
+        let is_document = |at: &usize| {
+            flavor == Flavor::Postgres && ["JSON", "JSONB"].contains(&&*described[*at].type_name)
+        };
+        let documents: Vec<_> = (0..columns.len()).filter(is_document).collect();
+        for at in &documents {
+            outputs[*at].0 = format!("CAST({} AS TEXT)", outputs[*at].0);
+        }
         outputs.extend(self.continuous.then(|| (flavor.milliseconds("corr_ts"), Kind::Integer)));
         let key_type = described.swap_remove(key).type_name;
         let plan = Plan {
             first,
             next,
             outputs,
+            documents,
             may_hide_numbers: own.is_some()
                 && flavor == Flavor::Sqlite
                 && columns[key].kind == Kind::Text
@@ -188,11 +221,13 @@ impl TableSource {
         Ok(columns)
     }
 
-    async fn read(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
-        let plan = self.plan.as_ref().ok_or(StoreError::Fatal("the source has no key".into()))?;
-        let flavor = self.backend.flavor();
-        let time_type = flavor.result_type("ts", false);
-        let parameters = &[
+    fn parameters<'a>(
+        &self,
+        plan: &'a Plan,
+        page: Page<'_>,
+        time_type: &'a str,
+    ) -> [Parameter<'a>; 3] {
+        [
             Parameter {
                 name: "after",
                 value: page.after.unwrap_or(&plan.lowest_key).clone(),
@@ -200,15 +235,23 @@ impl TableSource {
             },
             Parameter {
                 name: "limit",
-                value: (page.limit.min(self.fitting_rows) as i64).into(),
+                value: i64::try_from(page.limit).unwrap_or(i64::MAX).into(),
                 type_name: "BIGINT",
             },
             Parameter {
                 name: "stale_before",
-                value: flavor.time(page.stale_before),
-                type_name: &time_type,
+                value: self.backend.flavor().time(page.stale_before),
+                type_name: time_type,
             },
-        ];
+        ]
+    }
+
+    async fn read(&mut self, page: Page<'_>) -> Result<Vec<Row>, StoreError> {
+        let plan = self.plan.as_ref().ok_or(StoreError::Fatal("the source has no key".into()))?;
+        let flavor = self.backend.flavor();
+        let time_type = flavor.result_type("ts", false);
+        let limit = page.limit.min(self.fitting_rows);
+        let parameters = &self.parameters(plan, Page { limit, ..page }, &time_type);
         let (rows, bytes) = (RefCell::new(Vec::new()), Cell::new(0));
         let keep = |mut values: Vec<Value>| {
             let corr_ts = match values.pop_if(|_| self.continuous) {
@@ -217,6 +260,11 @@ impl TableSource {
                 }
                 _ => None,
             };
+            for at in &plan.documents {
+                if let Value::Text(json) = &mut values[*at] {
+                    values[*at] = Value::Json(std::mem::take(json));
+                }
+            }
             let (row, mut rows) = (Row { values, corr_ts }, rows.borrow_mut());
             if bytes.get() < PAGE_BYTES || rows.len() < 2 {
                 bytes.update(|bytes| bytes + row.size());
@@ -229,7 +277,7 @@ impl TableSource {
         self.fitting_rows = PAGE_BYTES
             .saturating_mul(rows.len())
             .checked_div(bytes.get())
-            .map_or(self.fitting_rows, |rows| rows.max(2));
+            .map_or(self.fitting_rows, |rows| rows.clamp(2, self.fitting_rows.saturating_mul(8)));
         Ok(rows)
     }
 }
@@ -248,5 +296,15 @@ impl Source for TableSource {
             }
         }
         self.read(page).await
+    }
+
+    async fn total(&mut self) -> Option<u64> {
+        let plan = self.plan.as_ref().filter(|_| !self.continuous)?;
+        let all_rows = Page { after: None, limit: usize::MAX, stale_before: Timestamp::now() };
+        let time_type = self.backend.flavor().result_type("ts", false);
+        let parameters = self.parameters(plan, all_rows, &time_type);
+        let sql = format!("SELECT count(*) AS found FROM ({}) AS counted", plan.first.text());
+        // Without a total the run only shows less, so a failure here does not stop it.
+        self.backend.texts(&sql, &parameters).await.ok()?.first()?.parse().ok()
     }
 }

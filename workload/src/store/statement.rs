@@ -51,6 +51,10 @@ impl Statement {
         Self { text, parameters }
     }
 
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.parameters.iter().map(|range| &self.text[range.start + 1..range.end])
     }

@@ -101,7 +101,7 @@ fn a_refused_result_loses_its_body_and_blocks_no_other(db: Db) {
     let api = Upstream::start(|seen| {
         Answer::text(200, if id_of(seen).is_multiple_of(9) { "poison" } else { "1" })
     });
-    Job::new(&db, &api, &db).with_file("WRITER_INSERT_SQL_PATH", &insert).succeeds();
+    Job::new(&db, &api, &db).with_file("WRITER_INSERT_SQL_PATH", &insert).fails("sinkRefused: 2");
     assert_eq!(
         db.rows("id, body", "results WHERE error LIKE 'the sink refused%' ORDER BY id"),
         ["9|-", "18|-"]
@@ -153,7 +153,7 @@ fn any_source_feeds_any_sink_with_its_types() {
 
 #[test]
 #[ignore = "needs postgresql"]
-fn postgres_pages_by_uuid_and_survives_a_body_that_it_cannot_hold() {
+fn postgres_pages_by_uuid_and_keeps_the_text_around_a_nul() {
     let (db, api) = (
         Db::postgres(),
         Upstream::start(|seen| Answer::text(200, ["a\0b", "ok"][seen.call.min(1)])),
@@ -165,7 +165,7 @@ fn postgres_pages_by_uuid_and_survives_a_body_that_it_cannot_hold() {
     job.with_file("PROVIDER_SELECT_SQL_PATH", select).succeeds();
     assert!(api.seen()[0].text().ends_with(r#""flag":true,"doc":{"a": [1]}}"#));
     assert_eq!(
-        (db.count("results WHERE flag"), db.count("results WHERE error IS NOT NULL")),
+        (db.count("results WHERE flag"), db.count("results WHERE body = 'a\u{fffd}b'")),
         (9, 1)
     );
 }
@@ -233,10 +233,9 @@ fn another_key_column_is_another_run() {
 #[test]
 fn a_mistake_is_named_before_any_request() {
     let (db, api) = (Db::sqlite().with_items(1), Upstream::start(echo));
-    db.sql("CREATE TABLE clashing (id, Status)");
     db.sql("CREATE TABLE narrow (id, task_id)");
     for (variable, value, cause) in [
-        ("PROVIDER_SELECT_TABLE", "clashing", "`Status` clashes"),
+        ("API_COLUMNS", "id, nmae", "api.columns: there is no column `nmae`"),
         ("PROVIDER_SELECT_TABLE", "absent", "no such table"),
         ("PROVIDER_KEY_COLUMN", "nr", "no key column `nr` (the columns are id, name)"),
         ("WRITER_INSERT_TABLE", "narrow", "no column `name`"),
@@ -289,7 +288,8 @@ fn the_shipped_example_works_as_it_is() {
 fn a_file_that_sets_every_key_runs_on_clickhouse() {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/every-key/config.yaml");
     let config = workload::Config::load(Some(&file), &Default::default()).unwrap();
-    assert_eq!(config.sink.location.to_string(), "clickhouse://127.0.0.1:9000/default");
+    let workload::SinkChoice::Table(sink) = config.sink else { panic!("a table") };
+    assert_eq!(sink.location.to_string(), "clickhouse://127.0.0.1:9000/default");
 
     // Only the ports are moved, since a developer's own server may have 9000.
     let (db, api) = (Db::clickhouse().with_items(30), Upstream::start(echo));

@@ -124,9 +124,7 @@ fn ten_times_the_requests_take_the_same_memory_and_are_all_counted() {
     let mut process = Process::spawn(workload().args(["bench", &api.url(), "-d", "1h"]));
     let peak_kilobytes_after = |requests: usize| {
         process.wait_until("they are sent", |_| api.calls() >= requests);
-        let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        crate::rig::peak_kilobytes(&process).unwrap()
     };
     let [few, many] = [6000, 60_000].map(peak_kilobytes_after);
     assert!(many < few + 2048, "{few} kB grew to {many} kB");

@@ -47,7 +47,7 @@ fn a_stop_finishes_and_saves_what_is_in_flight() {
         let mut process = job.start();
         process.wait_until("requests are in flight", |_| api.calls() >= 8);
         process.signal(signal);
-        assert!(process.wait_for_exit().success());
+        assert!(!process.wait_for_exit().success() && process.output().contains("was stopped"));
         assert!(db.count("results") == api.calls() && api.calls() < 200);
         api.set(echo);
         job.succeeds();
@@ -62,7 +62,7 @@ fn results_are_saved_by_time_and_a_hung_request_does_not_outlast_the_grace_perio
     let mut process = Job::new(&db, &api, &db).with(&[("SHUTDOWN_GRACE_PERIOD", "50ms")]).start();
     process.wait_until("the others are saved", |_| api.calls() == 5 && db.count("results") == 4);
     process.signal(Signal::SIGTERM);
-    assert!(process.wait_for_exit().success());
+    assert_eq!(process.wait_for_exit().code(), Some(1));
     assert_eq!(db.count("results"), 4);
 }
 

@@ -179,3 +179,38 @@ pub(crate) fn id_of(seen: &Seen) -> usize {
 pub(crate) fn keys(api: &Upstream) -> HashSet<String> {
     api.seen().iter().map(|seen| seen.header("idempotency-key").unwrap().into()).collect()
 }
+
+/// The most memory that a process has had, while it lives.
+#[cfg(target_os = "linux")]
+pub(crate) fn peak_kilobytes(process: &Process) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    peak.trim_end_matches("kB").trim().parse().ok()
+}
+
+/// An HTTPS server that responds to each request with 200 and closes. Gives its port.
+pub(crate) fn serve_tls(certificate: &testkit::Certificate) -> u16 {
+    use std::io::{Read, Write};
+
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+    let chain = vec![CertificateDer::from_pem_file(certificate.file()).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(certificate.key_file()).unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(upstream::crypto_provider());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = std::sync::Arc::new(config.with_single_cert(chain, key).unwrap());
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let connection = rustls::ServerConnection::new(config.clone()).unwrap();
+            let mut tls = rustls::StreamOwned::new(connection, socket);
+            if tls.read(&mut [0; 4096]).is_ok() {
+                _ = tls.write_all(
+                    b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
+                );
+            }
+        }
+    });
+    port
+}

@@ -80,7 +80,7 @@ pub(super) fn run(store: Store, rows: u64, api_port: u16, large: bool) -> Watche
         command.env(format!("{side}_CREDENTIALS_{}", place.0), &place.1);
     }
     let watched = watch(command.env("API_ENDPOINT", if large { "/large" } else { "/" }));
-    let kept = if large { 65_536 } else { 100 };
+    let kept = if large { 200_000 } else { 100 };
     let stored = query(&format!(
         "SELECT count(*) FROM results WHERE status = 200 AND length(body) = {kept}"
     ));

@@ -5,7 +5,7 @@ use resilience::Retry;
 use super::StoreError;
 
 /// Repeats `call` with backoff while its store is unavailable; for ever, if `retries` is `None`.
-pub(super) async fn patiently<T>(
+pub(super) async fn retry_store<T>(
     store: &str,
     retries: Option<u32>,
     mut call: impl AsyncFnMut() -> Result<T, StoreError>,

@@ -1,0 +1,171 @@
+//! Reads a CSV file as spreadsheets and people save it.
+
+use std::{
+    collections::HashMap,
+    io::{Chain, Read, Take},
+    path::Path,
+};
+
+use csv::{ByteRecord, Reader, ReaderBuilder};
+
+use super::format::{LONGEST_ROW, ReadError, open_text};
+use crate::Value;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// The records from which the separator and the header are found.
+const SAMPLE: usize = 100;
+/// The parser ends an open quote at the end of its input, and says nothing. So this line, which is
+/// not UTF-8, is read after the file, and an open quote shows by swallowing it.
+const END_MARK: &[u8] = b"\n\xff";
+
+type Records = Reader<Take<Chain<Box<dyn Read>, &'static [u8]>>>;
+
+pub(crate) struct CsvRows {
+    records: Records,
+    record: ByteRecord,
+    names: Vec<String>,
+    /// The place of each column in a record. One with no name and no values is left out.
+    places: Vec<usize>,
+    header: ByteRecord,
+    /// Lines of text above the header, which are left out.
+    pub titles: usize,
+}
+
+fn records(path: &Path, separator: u8) -> Result<Records, ReadError> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true).buffer_capacity(64 << 10);
+    Ok(builder.from_reader(open_text(path)?.chain(END_MARK).take(LONGEST_ROW)))
+}
+
+fn is_blank(cell: &[u8]) -> bool {
+    cell.trim_ascii().is_empty()
+}
+
+fn filled(record: &ByteRecord) -> usize {
+    record.iter().filter(|cell| !is_blank(cell)).count()
+}
+
+/// Reads the next record that has a value. False at the end.
+fn read(records: &mut Records, record: &mut ByteRecord) -> Result<bool, ReadError> {
+    loop {
+        records.get_mut().set_limit(LONGEST_ROW);
+        if !records.read_byte_record(record).map_err(std::io::Error::from)? {
+            return Ok(false);
+        }
+        let last = record.iter().next_back().unwrap_or_default();
+        if record.len() == 1 && *last == END_MARK[1..] {
+            return Ok(false);
+        } else if records.get_ref().limit() == 0 || last.ends_with(END_MARK) {
+            return Err(error_in(record, "a quote is opened and never closed".into()));
+        } else if record.iter().any(|cell| !is_blank(cell)) {
+            return Ok(true);
+        }
+    }
+}
+
+fn error_in(record: &ByteRecord, why: String) -> ReadError {
+    ReadError::Line(record.position().map_or(0, csv::Position::line), why)
+}
+
+/// The first records under one separator.
+struct Sample {
+    separator: u8,
+    records: Vec<ByteRecord>,
+    /// The commonest number of fields, and how many records have it.
+    width: usize,
+    agreeing: usize,
+}
+
+impl Sample {
+    fn take(path: &Path, separator: u8) -> Result<Self, ReadError> {
+        let (mut reader, mut record) = (records(path, separator)?, ByteRecord::new());
+        let (mut records, mut widths) = (Vec::new(), HashMap::<usize, usize>::new());
+        // A record that cannot be read is reported when its turn comes.
+        while records.len() < SAMPLE
+            && reader.position().byte() < LONGEST_ROW / 8
+            && read(&mut reader, &mut record).unwrap_or(false)
+        {
+            *widths.entry(record.len()).or_default() += 1;
+            records.push(record.clone());
+        }
+        let commonest = widths.into_iter().max_by_key(|(width, count)| (*count, *width));
+        let (width, agreeing) = commonest.unwrap_or_default();
+        Ok(Self { separator, records, width, agreeing })
+    }
+
+    /// A title has one cell, or fewer cells than the table, however it is padded.
+    fn header_place(&self) -> Option<usize> {
+        let fullest = self.records.iter().map(filled).max()?;
+        let is_header = |record: &ByteRecord| {
+            record.len() >= self.width.min(fullest)
+                && filled(record) >= fullest.min(2)
+                && filled(record) * 2 > fullest
+        };
+        self.records.iter().position(is_header)
+    }
+}
+
+impl CsvRows {
+    pub(crate) fn open(path: &Path) -> Result<Self, ReadError> {
+        let mut best = Sample::take(path, SEPARATORS[0])?;
+        for separator in &SEPARATORS[1..] {
+            let other = Sample::take(path, *separator)?;
+            // In a file of one column, a separator in the values is not in the header too.
+            let splits_first = other.records.first().is_some_and(|first| first.len() > 1);
+            let is_table =
+                other.width > 1 && (splits_first || other.width > 2 || other.agreeing > 2);
+            if is_table
+                && (best.width == 1 || (other.agreeing, other.width) > (best.agreeing, best.width))
+            {
+                best = other;
+            }
+        }
+        let titles = best.header_place().ok_or(ReadError::NoHeader)?;
+        let (mut records, mut header) = (records(path, best.separator)?, ByteRecord::new());
+        for _ in 0..=titles {
+            read(&mut records, &mut header)?;
+        }
+        let (mut names, mut places) = (Vec::new(), Vec::new());
+        for (place, name) in header.iter().enumerate() {
+            let name = text(name, &header)?.trim();
+            let has_values = |row: &ByteRecord| row.get(place).is_some_and(|cell| !is_blank(cell));
+            if !name.is_empty() || best.records[titles..].iter().any(has_values) {
+                names.push(if name.is_empty() {
+                    format!("column_{}", place + 1)
+                } else {
+                    name.into()
+                });
+                places.push(place);
+            }
+        }
+        Ok(Self { records, record: ByteRecord::new(), names, places, header, titles })
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Every value is text, so that a code such as `007` stays as it is.
+    pub(crate) fn next_row(&mut self) -> Result<Option<Vec<Value>>, ReadError> {
+        if !read(&mut self.records, &mut self.record)? {
+            return Ok(None);
+        }
+        let (record, places) = (&self.record, &self.places);
+        let is_stray = |(place, cell): (usize, &[u8])| !places.contains(&place) && !is_blank(cell);
+        let is_short = places.last().is_some_and(|last| record.len() <= *last);
+        if is_short || record.len() != places.len() && record.iter().enumerate().any(is_stray) {
+            let (found, expected) = (record.len(), places.len());
+            let why = format!("it has {found} values, but the header names {expected} columns");
+            return Err(error_in(record, why));
+        } else if places.len() > 1 && record.as_slice() == self.header.as_slice() {
+            return Err(error_in(record, "the header is repeated here; remove this line".into()));
+        }
+        let cell = |place: &usize| Ok(Value::Text(text(&record[*place], record)?.into()));
+        places.iter().map(cell).collect::<Result<_, _>>().map(Some)
+    }
+}
+
+fn text<'a>(cell: &'a [u8], record: &ByteRecord) -> Result<&'a str, ReadError> {
+    str::from_utf8(cell)
+        .map_err(|_| error_in(record, "it is not UTF-8; save the file as CSV UTF-8".into()))
+}

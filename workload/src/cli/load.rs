@@ -1,201 +1,255 @@
+//! The flags that every load test takes, and the running of one.
+
 use std::{
-    io::{IsTerminal, Write},
+    error::Error,
+    io::IsTerminal,
     num::NonZeroUsize,
     path::PathBuf,
-    process::ExitCode,
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
-use clap::{Args, ValueEnum, value_parser};
-use http::Method;
-use upstream::BaseUrl;
+use clap::{Args, value_parser};
+use futures_util::FutureExt;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use upstream::{BaseUrl, Proxy, Trust};
 
-use super::{Outcome, flags::header, stop_signal};
-use crate::http::split_url;
-use crate::load::{self, Plan, Ramp, Scenario, Threshold};
+use super::{Outcome, output::Output, stop_signal};
+use crate::{
+    ClientOptions,
+    http::read_ca_file,
+    load::{
+        self, Plan, Ramp, RateSearch, Report, Stage, Test, Threshold,
+        script::{ScenarioFile, Script},
+    },
+};
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Html,
-}
+const LONGEST: Duration = Duration::from_hours(365 * 24);
+const MOST_WORKERS: u32 = 100_000;
+const STOP_GRACE: Duration = Duration::from_secs(2);
+const TRIAL: Duration = Duration::from_secs(5);
 
-/// The flags that both load tests take.
 #[derive(Args)]
-struct Load {
+pub(super) struct Load {
     /// Requests in all [default: 100, without a duration]
     #[arg(short = 'n', long, value_parser = value_parser!(u64).range(1..1 << 53))]
     requests: Option<u64>,
-    /// The most requests in flight, each on a connection [default: 10, or 256 with a rate]
-    #[arg(short, long, value_parser = value_parser!(u32).range(1..=100_000))]
+    /// The most requests in flight [default: 10; with a rate 256, or 2048 for flows of several steps]
+    #[arg(short, long, value_parser = value_parser!(u32).range(1..=i64::from(MOST_WORKERS)))]
     concurrency: Option<u32>,
     /// How long to send for, such as 30s
     #[arg(short, long, short_alias = 'z', value_parser = period)]
     duration: Option<Duration>,
     /// Requests a second, or FROM..TO to ramp over the duration; latency counts from the schedule
-    #[arg(short, long, value_parser = ramp)]
+    #[arg(short, long, value_parser = positive_rate)]
     rate: Option<Ramp>,
+    /// Sends for this long first, and counts none of it
+    #[arg(long, value_parser = time)]
+    warmup: Option<Duration>,
+    /// Searches for the highest rate that meets the thresholds, in trials of -d [default: 5s].
+    /// -r gives the first rate, or FROM..TO the bounds
+    #[arg(long, conflicts_with = "requests")]
+    find_max_rate: bool,
     /// The limit on each request
     #[arg(long, default_value = "30s", value_parser = period)]
     timeout: Duration,
-    /// At the end of the duration, or on Ctrl-C, the wait for requests in flight
-    #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
-    grace: Duration,
-    /// Fails the test unless it holds: p99<50ms, avg<10ms, max<1s, rps>1000, errors<1%, missed<=0
-    #[arg(long, value_delimiter = ',')]
-    threshold: Vec<Threshold>,
-    /// What to print on standard output
-    #[arg(short, long, value_enum, ignore_case = true, default_value = "text")]
-    output: Format,
-    /// Also writes the HTML report to this file
+    /// The wait for requests in flight at the end [default: until their timeout, or 2s on Ctrl-C]
+    #[arg(long, value_parser = time)]
+    grace: Option<Duration>,
+    /// Speaks HTTP/2; in clear text, without asking first
+    #[arg(long)]
+    http2: bool,
+    /// Trusts the certificates in this PEM file, and no others
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    /// Trusts any certificate
+    #[arg(short = 'k', long, conflicts_with = "ca_file")]
+    insecure: bool,
     /// Threads that send [default: half the cores]
     #[arg(long)]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn time(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|why| why.to_string())?;
+    (time <= LONGEST).then_some(time).ok_or("must be at most a year".into())
 }
 
 fn period(text: &str) -> Result<Duration, String> {
-    let period = humantime::parse_duration(text).map_err(|why| why.to_string())?;
-    let sensible = !period.is_zero() && period <= Duration::from_hours(365 * 24);
-    sensible.then_some(period).ok_or("must be longer than zero and at most a year".into())
+    Some(time(text)?).filter(|time| !time.is_zero()).ok_or("must be longer than zero".into())
 }
 
-fn ramp(text: &str) -> Result<Ramp, &'static str> {
-    let (from, to) = text.split_once("..").unwrap_or((text, text));
-    let rate = |text: &str| text.parse().ok().filter(|rate| (0.0..=1e9).contains(rate));
-    let ramp = rate(from).zip(rate(to)).map(|(from, to)| Ramp { from, to });
-    ramp.filter(|ramp| ramp.from + ramp.to > 0.0)
-        .ok_or("expected a positive number, or two like 100..500")
+fn positive_rate(text: &str) -> Result<Ramp, &'static str> {
+    Some(text.parse::<Ramp>()?).filter(|ramp| ramp.from + ramp.to > 0.0).ok_or("must be above zero")
 }
 
-#[derive(Args)]
-pub(super) struct Bench {
-    /// {seq}, {random}, {random:LOW-HIGH} and {uuid} are filled in here, in headers and in the body
-    url: String,
-    /// [default: GET, or POST with a body]
-    #[arg(short, long, short_alias = 'X', value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
-    method: Option<Method>,
-    /// 'Name: value'; may be repeated
-    #[arg(short = 'H', long, value_parser = header)]
-    header: Vec<(String, String)>,
-    /// JSON, unless a Content-Type header says otherwise
-    #[arg(short, long)]
-    body: Option<String>,
-    /// Takes the body from a text file
-    #[arg(long, value_name = "FILE", conflicts_with = "body")]
-    body_file: Option<PathBuf>,
-    #[command(flatten)]
-    load: Load,
-}
-
-impl Bench {
-    pub(super) async fn execute(self) -> Outcome {
-        let (origin, target) = split_url(&self.url)?;
-        let body =
-            self.body_file.as_deref().map(chassis::settings::read_text).transpose()?.or(self.body);
-        let method = self.method.unwrap_or(if body.is_some() { Method::POST } else { Method::GET });
-        // The query is left out of the title, as it may hold a key.
-        let title = format!("{method} {}", self.url.split('?').next().unwrap_or_default());
-        let scenario = load::Templated::new(method, &target, &self.header, body.as_deref())?;
-        self.load.offer(origin, scenario, &title).await
-    }
-}
-
-#[derive(Args)]
-pub(super) struct Tax {
-    /// The tax service, or the gateway
-    #[arg(long, default_value = "http://localhost:8080")]
-    host: String,
-    /// The exact percentage of GETs; the rest are form POSTs
-    #[arg(long, default_value_t = 50, value_parser = value_parser!(u64).range(..=100))]
-    get: u64,
-    /// The lowest salary
-    #[arg(long, default_value_t = 10_000)]
-    min_salary: u64,
-    /// The highest salary
-    #[arg(long, default_value_t = 1_000_000)]
-    max_salary: u64,
-    /// The earliest year
-    #[arg(long, default_value_t = 2020)]
-    min_year: u16,
-    /// The latest year
-    #[arg(long, default_value_t = 2025)]
-    max_year: u16,
-    /// Prints each request on standard error
-    #[arg(short, long)]
-    verbose: bool,
-    #[command(flatten)]
-    load: Load,
-}
-
-impl Tax {
-    pub(super) async fn execute(self) -> Outcome {
-        let (salaries, years) = (self.min_salary..=self.max_salary, self.min_year..=self.max_year);
-        if salaries.is_empty() || years.is_empty() {
-            let name = if years.is_empty() { "year" } else { "salary" };
-            return Err(format!("-min-{name} is above -max-{name}").into());
+fn stages(file: &ScenarioFile) -> Result<Vec<Stage>, String> {
+    let stages = file.stages.iter().map(|stage| match stage.rate.parse() {
+        _ if stage.duration.is_zero() || stage.duration > LONGEST => {
+            Err("stages: a duration must be longer than zero and at most a year".into())
         }
-        let (origin, prefix) = split_url(&self.host)?;
-        let path = format!("{}/income-salary", prefix.trim_end_matches('/'));
-        let scenario =
-            load::Tax { path, get_percent: self.get, salaries, years, verbose: self.verbose };
-        self.load.offer(origin, scenario, &format!("Tax at {}", self.host)).await
-    }
+        Ok(rate) => Ok(Stage { duration: stage.duration, rate }),
+        Err(why) => Err(format!("stages: the rate `{}`: {why}", stage.rate)),
+    });
+    stages.collect()
 }
 
 impl Load {
-    async fn offer(self, url: BaseUrl, scenario: impl Scenario + 'static, title: &str) -> Outcome {
-        let Self { requests, duration, rate, timeout, grace, .. } = self;
-        if duration.is_none() && rate.is_some_and(|rate| rate.from != rate.to) {
+    /// Flags go over what `file` sets.
+    fn test(
+        &self,
+        url: BaseUrl,
+        script: &Script,
+        file: &ScenarioFile,
+    ) -> Result<Test, Box<dyn Error>> {
+        Proxy::from_env(&url)?;
+        let mut stages = stages(file)?;
+        stages.retain(|_| self.rate.is_none() && !self.find_max_rate);
+        let staged = stages.iter().map(|stage| stage.duration).reduce(Duration::saturating_add);
+        let duration =
+            self.duration.into_iter().chain(staged).min().or(self.find_max_rate.then_some(TRIAL));
+        if duration.is_none() && self.rate.is_some_and(|rate| rate.from != rate.to) {
             return Err("a ramping rate needs --duration".into());
         }
-        // Opened first, so that a bad path does not cost the test.
-        let create = |path: &PathBuf| {
-            std::fs::File::create(path).map_err(|why| format!("{}: {why}", path.display()))
+        let (thinking, steps) = script.longest_flow();
+        let usual_workers = match self.rate.is_some() || staged.is_some() || self.find_max_rate {
+            false => 10,
+            true if steps > 1 || !thinking.is_zero() => 2048,
+            true => 256,
         };
-        let html = self.html.as_ref().map(create).transpose()?;
+        let workers =
+            self.concurrency.or(file.concurrency.map(Into::into)).unwrap_or(usual_workers);
+        let warmup = self.warmup.or(file.warmup).unwrap_or_default();
+        if workers > MOST_WORKERS || warmup > LONGEST {
+            return Err(format!(
+                "concurrency must be at most {MOST_WORKERS}, and warmup at most a year"
+            )
+            .into());
+        }
+        let trust = match &self.ca_file {
+            Some(path) => read_ca_file(path)?,
+            None if self.insecure => Trust::insecure(),
+            None => Trust::default(),
+        };
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let plan = Plan {
             url,
-            count: requests.or(duration.is_none().then_some(100)),
+            count: self.requests.or(duration.is_none().then_some(100)),
             duration,
-            concurrency: self.concurrency.unwrap_or(if rate.is_some() { 256 } else { 10 }) as usize,
-            rate,
-            timeout,
-            grace,
-            threads: self.threads.map_or(cores / 2, NonZeroUsize::get),
+            concurrency: workers as usize,
+            rate: self.rate,
+            timeout: self.timeout,
+            // A slow response that is within its timeout is no failure, at the end or before it.
+            grace: self.grace.unwrap_or(self.timeout * steps as u32 + thinking + STOP_GRACE),
+            threads: self.threads.map_or(cores / 2, NonZeroUsize::get).max(1),
         };
-        let on_terminal = std::io::stderr().is_terminal();
-        let progress = |elapsed: Duration, requests: u64, failed| {
-            let seconds = elapsed.as_secs_f64();
-            if on_terminal {
-                eprint!(
-                    "\r{seconds:.1} s  {requests} requests  {:.0}/s  {failed} failed\x1b[K",
-                    requests as f64 / seconds
-                );
+        let (client, stop_grace) =
+            (ClientOptions { trust, http2: self.http2 }, self.grace.unwrap_or(STOP_GRACE));
+        Ok(Test { plan, stages, warmup, client, stop_grace })
+    }
+
+    fn thresholds(&self, script: &Script, file: &ScenarioFile) -> Result<Vec<Threshold>, String> {
+        let written = file
+            .thresholds
+            .iter()
+            .map(|text| text.parse().map_err(|why| format!("thresholds: `{text}`: {why}")));
+        let thresholds = written.chain(self.output.threshold.iter().cloned().map(Ok));
+        let thresholds: Vec<Threshold> = thresholds.collect::<Result<_, _>>()?;
+        let names = script.step_names();
+        match thresholds
+            .iter()
+            .filter_map(Threshold::step)
+            .find(|step| !names.iter().any(|it| it == step))
+        {
+            Some(step) => Err(format!(
+                "a threshold names the step `{step}`, but the steps are: {}",
+                names.join(", ")
+            )),
+            None => Ok(thresholds),
+        }
+    }
+
+    pub(super) async fn run(
+        self,
+        url: BaseUrl,
+        script: Script,
+        file: &ScenarioFile,
+        title: String,
+    ) -> Outcome {
+        let (test, thresholds) = (self.test(url, &script, file)?, self.thresholds(&script, file)?);
+        let (output, script, stop) =
+            (self.output.open()?, Arc::new(script), stop_signal().shared());
+        let sequence = Arc::<AtomicU64>::default();
+        let run = async |test: Test| -> std::io::Result<Report> {
+            let settings = self.settings(&test, &title);
+            let report =
+                load::run(test, script.clone(), sequence.clone(), stop.clone(), show_progress)
+                    .await;
+            on_terminal(format_args!(""));
+            let mut report = Report { settings, ..report? };
+            report.judge(&thresholds);
+            Ok(report)
+        };
+        if !self.find_max_rate {
+            return output.write(&run(test).await?);
+        }
+        let mut search = RateSearch::new(self.rate);
+        while let Some(rate) = search.next_rate() {
+            let plan = Plan { rate: Some(Ramp::steady(rate)), ..test.plan.clone() };
+            let report = run(Test { plan, ..test.clone() }).await?;
+            // A trial that was cut short proves nothing about its rate.
+            if stop.peek().is_some() {
+                break;
             }
-        };
-        let mut report = load::offer(plan, scenario, stop_signal(), progress).await?;
-        if on_terminal {
-            eprint!("\r\x1b[K");
+            eprintln!("{rate} a second: {}", search.record(rate, report).outcome());
         }
-        let met = report.judge(&self.threshold);
-        if let Some(mut file) = html {
-            file.write_all(report.html(title)?.as_bytes())?;
-        }
-        let printed = match self.output {
-            Format::Text => report.to_string(),
-            Format::Json => serde_json::to_string(&report)? + "\n",
-            Format::Html => report.html(title)?,
-        };
-        std::io::stdout().write_all(printed.as_bytes())?;
-        let passed = match self.threshold.is_empty() {
-            true => report.successful_requests > 0,
-            // A closed port refuses at any rate.
-            false => met && !report.status_codes.is_empty(),
-        };
-        Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output.write(&search.finish().ok_or("stopped before the first trial had ended")?)
+    }
+
+    /// For the report. Headers, queries and bodies are left out, since any may hold a secret.
+    fn settings(
+        &self,
+        Test { plan, stages, warmup, .. }: &Test,
+        title: &str,
+    ) -> IndexMap<String, Value> {
+        let time = |time: Duration| humantime::format_duration(time).to_string();
+        let stages: Vec<_> = stages
+            .iter()
+            .map(|it| format!("{} a second for {}", it.rate, time(it.duration)))
+            .collect();
+        let settings = [
+            ("test", json!(title)),
+            ("count", json!(plan.count)),
+            ("duration", json!(plan.duration.map(time))),
+            ("targetRate", json!(plan.rate.map(|rate| format!("{rate} a second")))),
+            ("stages", json!((!stages.is_empty()).then(|| stages.join(", then ")))),
+            ("warmup", json!((!warmup.is_zero()).then(|| time(*warmup)))),
+            ("concurrency", json!(plan.concurrency)),
+            ("threads", json!(plan.threads)),
+            ("timeout", json!(time(plan.timeout))),
+            ("protocol", json!(if self.http2 { "HTTP/2" } else { "HTTP/1.1" })),
+            ("insecure", json!(self.insecure.then_some(true))),
+            ("version", json!(env!("CARGO_PKG_VERSION"))),
+        ];
+        settings
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name.into(), value))
+            .collect()
+    }
+}
+
+fn show_progress(elapsed: Duration, requests: u64, failed: u64) {
+    let (seconds, rate) = (elapsed.as_secs_f64(), requests as f64 / elapsed.as_secs_f64());
+    on_terminal(format_args!("{seconds:.1} s  {requests} requests  {rate:.0}/s  {failed} failed"));
+}
+
+/// Replaces the current line of standard error, if that is a terminal.
+fn on_terminal(line: std::fmt::Arguments<'_>) {
+    if std::io::stderr().is_terminal() {
+        eprint!("\r{line}\x1b[K");
     }
 }

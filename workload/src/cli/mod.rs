@@ -1,7 +1,10 @@
 //! The `workload` command.
 
+mod bench;
 mod flags;
 mod load;
+mod output;
+mod reports;
 mod run;
 
 use std::{error::Error, ffi::OsString, process::ExitCode};
@@ -16,10 +19,14 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 enum Command {
     /// Makes a request for each row of a file or a table, and stores each result
     Run(run::Run),
-    /// Load-tests a URL
-    Bench(load::Bench),
+    /// Load-tests a URL or a scenario
+    Bench(bench::Bench),
     /// Load-tests the tax service with random salaries and years
-    Tax(load::Tax),
+    Tax(bench::Tax),
+    /// Says whether a load test did worse than a baseline
+    Compare(reports::Compare),
+    /// Joins the reports of load tests that ran side by side
+    Merge(reports::Merge),
 }
 
 /// Runs the command that `args` name.
@@ -31,6 +38,8 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
             Command::Run(run) => run.execute().await,
             Command::Bench(bench) => bench.execute().await,
             Command::Tax(tax) => tax.execute().await,
+            Command::Compare(compare) => compare.execute(),
+            Command::Merge(merge) => merge.execute(),
         }
     });
     chassis::logs::flush();

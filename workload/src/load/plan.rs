@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use upstream::BaseUrl;
 
-use crate::{FailureKind, Request};
+use super::schedule::{Ramp, Schedule, Stage};
+use crate::{ClientOptions, FailureKind, Request};
 
 /// What to send.
 pub trait Scenario: Send + Sync {
@@ -23,7 +24,7 @@ pub struct Plan {
     pub count: Option<u64>,
     /// No request starts after this.
     pub duration: Option<Duration>,
-    /// Connections, and so the most requests in flight.
+    /// The most requests in flight. On HTTP/1.1, each has a connection.
     pub concurrency: usize,
     /// Sends on a schedule, instead of as soon as a connection is free.
     pub rate: Option<Ramp>,
@@ -35,71 +36,40 @@ pub struct Plan {
     pub threads: usize,
 }
 
-/// Requests a second, changing steadily over the plan's duration. Without a duration it is `from`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ramp {
-    /// At the start.
-    pub from: f64,
-    /// At the end.
-    pub to: f64,
+/// A plan with all that the command can add to it. Counts and rates are of flows.
+#[derive(Clone, Debug)]
+pub(crate) struct Test {
+    pub plan: Plan,
+    /// Used if the plan has no rate.
+    pub stages: Vec<Stage>,
+    /// Load before the test, at its first rate, which is not counted.
+    pub warmup: Duration,
+    pub client: ClientOptions,
+    /// Takes the place of the plan's grace after a stop.
+    pub stop_grace: Duration,
 }
 
-impl Plan {
-    /// The rate at the start, and its rise a second.
-    fn line(&self) -> Option<(f64, f64)> {
-        let Ramp { from, to } = self.rate?;
-        Some((from, self.duration.map_or(0.0, |duration| (to - from) / duration.as_secs_f64())))
+impl From<Plan> for Test {
+    fn from(plan: Plan) -> Self {
+        let (stages, warmup, client) = Default::default();
+        Self { stop_grace: plan.grace, plan, stages, warmup, client }
     }
+}
 
-    /// When a request is due, on a schedule. `Duration::MAX` if a falling rate never gets there.
-    pub(super) fn due(&self, sequence: u64) -> Option<Duration> {
-        let ((start, rise), n) = (self.line()?, sequence as f64);
-        // Solves n = start·t + rise·t²/2, in a form that stays exact as the rise nears zero.
-        let seconds = if sequence == 0 {
-            0.0
-        } else {
-            2.0 * n / (start + (start * start + 2.0 * rise * n).sqrt())
+impl Test {
+    pub(super) fn schedule(&self) -> Option<Schedule> {
+        const ENDLESS: Duration = Duration::from_hours(100 * 365 * 24);
+        let stages = match (self.plan.rate, self.plan.duration) {
+            (Some(rate), Some(duration)) => vec![Stage { duration, rate }],
+            (Some(rate), None) => vec![Stage { duration: ENDLESS, rate: Ramp::steady(rate.from) }],
+            (None, _) => self.stages.clone(),
         };
-        Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        (!stages.is_empty()).then_some(Schedule(stages))
     }
 
-    /// How many requests the schedule holds before `elapsed`.
-    pub(super) fn scheduled_before(&self, elapsed: Duration) -> Option<u64> {
-        let ((start, rise), t) =
-            (self.line()?, elapsed.min(self.duration.unwrap_or(elapsed)).as_secs_f64());
-        let due = (start * t + rise * t * t / 2.0 - 1e-6).ceil() as u64;
-        Some(due.min(self.count.unwrap_or(due)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn plan(from: f64, to: f64) -> Plan {
-        let (duration, url) = (Duration::from_secs(10), BaseUrl::localhost(1, ""));
-        let rate = Some(Ramp { from, to });
-        Plan {
-            url,
-            count: None,
-            duration: Some(duration),
-            concurrency: 1,
-            rate,
-            timeout: duration,
-            grace: duration,
-            threads: 1,
-        }
-    }
-
-    #[test]
-    fn a_schedule_holds_the_area_under_its_rate() {
-        for (from, to, total, by_half_time) in
-            [(100.0, 100.0, 1000, 500), (0.0, 200.0, 1000, 250), (200.0, 0.0, 1000, 750)]
-        {
-            let plan = plan(from, to);
-            assert_eq!(plan.scheduled_before(Duration::from_secs(99)), Some(total));
-            assert_eq!(plan.due(by_half_time), Some(Duration::from_secs(5)));
-            assert!(plan.due(total - 1) < plan.duration && plan.due(total + 1) > plan.duration);
-        }
+    /// At least one flow a second, for a test that ramps up from nothing.
+    pub(super) fn warmup_schedule(&self) -> Option<Schedule> {
+        let rate = Ramp::steady(self.schedule()?.0.first()?.rate.from.max(1.0));
+        Some(Schedule(vec![Stage { duration: self.warmup, rate }]))
     }
 }

@@ -1,13 +1,13 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use serde::Serialize;
+use super::{Report, Verdict};
 
-use super::Report;
-
-/// A condition on a report, such as `p99<50ms`, `errors<1%` or `rps>=1000`.
+/// A condition on a report, such as `p99<50ms`, `errors<1%` or `login: p95<1s`.
 #[derive(Clone, Debug)]
 pub struct Threshold {
     text: String,
+    /// Without one, it is about all requests.
+    step: Option<String>,
     measure: Measure,
     holds: fn(&f64, &f64) -> bool,
     limit: f64,
@@ -27,23 +27,15 @@ enum Measure {
     },
 }
 
-/// How a report did on one threshold.
-#[derive(Clone, Debug, Serialize)]
-pub struct Verdict {
-    /// As it was written.
-    pub threshold: String,
-    /// In milliseconds for a latency. What could not be measured is never met.
-    pub measured: Option<f64>,
-    /// Whether it holds.
-    pub met: bool,
-}
-
 impl FromStr for Threshold {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parsed = || {
-            let compact = text.replace(' ', "").to_lowercase();
+            let (step, condition) = text
+                .rsplit_once(':')
+                .map_or((None, text), |(step, rest)| (Some(step.trim().into()), rest));
+            let compact = condition.replace(' ', "").to_lowercase();
             let signs = [
                 ("<=", f64::le as fn(&f64, &f64) -> bool),
                 (">=", f64::ge),
@@ -59,7 +51,7 @@ impl FromStr for Threshold {
             let (measure, scale) = match (name, unit) {
                 ("rps", "") => (Measure::Rate, 1.0),
                 ("errors", "" | "%") => (Measure::Errors { percent }, 1.0),
-                ("missed", "" | "%") => (Measure::Missed { percent }, 1.0),
+                ("missed", "" | "%") if step.is_none() => (Measure::Missed { percent }, 1.0),
                 _ => {
                     let measure = match name {
                         "avg" => Measure::Average,
@@ -77,41 +69,78 @@ impl FromStr for Threshold {
                     )
                 }
             };
-            Some(Self { text: text.into(), measure, holds, limit: number * scale })
+            Some(Self { text: text.into(), step, measure, holds, limit: number * scale })
         };
         parsed().ok_or(
-            "expected the like of p99<50ms, avg<10ms, max<1s, rps>1000, errors<1% or missed<=0",
+            "expected the like of p99<50ms, avg<10ms, max<1s, rps>1000, errors<1%, missed<=0 or 'STEP: p95<1s'",
         )
     }
 }
 
 impl Threshold {
-    pub(super) fn judge(&self, report: &Report) -> Verdict {
+    pub(crate) fn step(&self) -> Option<&str> {
+        self.step.as_deref()
+    }
+
+    /// Whether it sets a most, as opposed to a least.
+    fn is_upper_limit(&self) -> bool {
+        !(self.holds)(&f64::MAX, &self.limit)
+    }
+
+    fn judge(&self, report: &Report) -> Verdict {
+        let report = self.step().map_or(Some(report), |step| report.steps.get(step));
+        let measured = report.and_then(|report| self.measure(report));
+        let met = measured.is_some_and(|measured| (self.holds)(&measured, &self.limit));
+        Verdict { threshold: self.text.clone(), measured, met }
+    }
+
+    fn measure(&self, report: &Report) -> Option<f64> {
         let part = |count: u64, of: u64, percent| {
             if percent { count as f64 * 100.0 / of.max(1) as f64 } else { count as f64 }
         };
-        let Report { total_requests: total, missed_requests: missed, .. } = *report;
-        let measured = match self.measure {
+        let Report { total_requests: total, missed_requests: missed, flows, .. } = *report;
+        match self.measure {
             Measure::Percentile(percent) => report.percentile_ms(percent),
             Measure::Average => report.avg_duration_ms,
             Measure::Rate => Some(report.requests_per_second),
             Measure::Errors { percent } => Some(part(report.failed_requests, total, percent)),
-            Measure::Missed { percent } => Some(part(missed, total + missed, percent)),
-        };
-        let met = measured.is_some_and(|measured| (self.holds)(&measured, &self.limit));
-        Verdict { threshold: self.text.clone(), measured, met }
+            Measure::Missed { percent } => Some(part(missed, flows + missed, percent)),
+        }
     }
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let measured = self.measured.map_or("nothing".into(), |measured| format!("{measured:.2}"));
-        write!(
-            out,
-            "{} {} (measured {measured})",
-            self.threshold,
-            if self.met { "met" } else { "NOT MET" }
-        )
+impl Report {
+    /// Records a verdict on each threshold, and says whether the test has passed.
+    ///
+    /// Thresholds only add to the gate: a failed or unsent request fails the test unless an
+    /// `errors` or `missed` threshold allows it, and so does a test with no response at all.
+    pub fn judge(&mut self, thresholds: &[Threshold]) -> bool {
+        let limits = || thresholds.iter().filter(|threshold| threshold.is_upper_limit());
+        let allows_errors = |step| {
+            limits().any(|it| matches!(it.measure, Measure::Errors { .. }) && it.step() == step)
+        };
+        let allowed = self.steps.iter().filter(|(name, _)| allows_errors(Some(name)));
+        let failed = self
+            .failed_requests
+            .saturating_sub(allowed.map(|(_, step)| step.failed_requests).sum());
+        let allows_missed = limits().any(|it| matches!(it.measure, Measure::Missed { .. }));
+        let (responses, missed) = (self.status_codes.values().sum::<u64>(), self.missed_requests);
+        let gate = [
+            ("responses>0", true, responses, responses > 0),
+            ("errors<=0", !allows_errors(None), failed, failed == 0),
+            ("missed<=0", !allows_missed, missed, missed == 0),
+        ];
+        let verdict = |(text, applies, count, met): (&str, bool, u64, bool)| {
+            applies.then(|| Verdict {
+                threshold: format!("{text} (the default)"),
+                measured: Some(count as f64),
+                met,
+            })
+        };
+        self.gate = gate.into_iter().filter_map(verdict).collect();
+        self.thresholds = thresholds.iter().map(|threshold| threshold.judge(self)).collect();
+        let passed = self.verdicts().all(|verdict| verdict.met);
+        *self.passed.insert(passed)
     }
 }
 

@@ -8,13 +8,13 @@ use testkit::{Answer, ClosedPort, Process, Signal, Upstream, tempdir};
 use crate::rig::{echo, workload};
 
 /// The exit status, and the JSON that is alone on standard output.
-fn report(arguments: &str) -> (i32, Value) {
+pub(crate) fn report(arguments: &str) -> (i32, Value) {
     let output = workload().args(arguments.split(' ')).args(["-o", "json"]).output().unwrap();
     let report = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     (output.status.code().unwrap(), report)
 }
 
-fn number(report: &Value, pointer: &str) -> f64 {
+pub(crate) fn number(report: &Value, pointer: &str) -> f64 {
     report
         .pointer(pointer)
         .and_then(Value::as_f64)
@@ -83,7 +83,7 @@ fn answers_that_never_come_are_timeouts_or_cut_off_and_never_fast() {
     let (status, timed_out) =
         report(&format!("bench {} -n 4 --timeout 100ms --threshold p50<50ms", api.url()));
     assert_eq!((status, &timed_out["errors"]), (1, &json!({"timeout": 4})));
-    assert!(number(&timed_out, "/minDurationMs") >= 99.0);
+    assert!(number(&timed_out, "/failedLatency/p50Ms") >= 99.0);
     let (_, cut_off) = report(&format!("bench {} -c 3 -d 500ms --grace 10ms", api.url()));
     assert_eq!(cut_off["errors"], json!({"cutOff": 3}));
 }
@@ -136,8 +136,11 @@ fn ten_times_the_requests_take_the_same_memory_and_are_all_counted() {
 #[test]
 fn a_rate_that_cannot_be_kept_is_reported() {
     let api = Upstream::start(|seen| echo(seen).after(Duration::from_millis(100)));
-    let (status, report) =
-        report(&format!("bench {} -c 1 -r 0..400 -d 500ms --threshold missed<=0", api.url()));
+    let overloaded = |threshold| {
+        report(&format!("bench {} -c 1 -r 0..400 -d 500ms --threshold {threshold}", api.url()))
+    };
+    assert_eq!(overloaded("missed<100%").0, 0);
+    let (status, report) = overloaded("p99<1h");
     assert!(status == 1 && number(&report, "/missedRequests") >= 90.0);
     assert_eq!(number(&report, "/missedRequests") + number(&report, "/totalRequests"), 100.0);
 }
@@ -147,13 +150,17 @@ fn thresholds_set_the_exit_status() {
     let api = Upstream::start(|seen| Answer::status(if seen.call % 10 == 0 { 500 } else { 200 }));
     let status =
         |thresholds| report(&format!("bench {} -n 100 --threshold {thresholds}", api.url())).0;
-    assert_eq!(["p99<1h,errors<=10%,rps>0", "p99<1h,errors<10", "avg<1ns"].map(status), [0, 1, 1]);
+    assert_eq!(
+        ["p99<1h,errors<=10%,rps>0", "p99<1h,errors<10", "avg<1ns,errors<99", "p99<1h", "errors>0"]
+            .map(status),
+        [0, 1, 1, 1, 1]
+    );
 }
 
 #[test]
 fn ctrl_c_ends_the_test_with_its_report_and_a_page_that_stands_alone() {
     let (api, folder) = (Upstream::start(echo), tempdir().unwrap());
-    let (page, url) = (folder.path().join("report.html"), format!("{}/<b>", api.url()));
+    let (page, url) = (folder.path().join("report.html"), format!("{}/<kbd>", api.url()));
     let mut process = Process::spawn(
         workload().args(["bench", &url, "-r", "50", "-d", "1h", "--html"]).arg(&page),
     );
@@ -163,7 +170,7 @@ fn ctrl_c_ends_the_test_with_its_report_and_a_page_that_stands_alone() {
     assert!(process.output().contains(&format!("{0} in total, {0} successful", api.calls())));
     let page = std::fs::read_to_string(page).unwrap();
     assert_eq!(page.matches("<svg").count(), 3);
-    assert!(["<b>", "<script", "src=", "href="].iter().all(|mark| !page.contains(mark)));
+    assert!(["<kbd>", "<script", "src=", "href="].iter().all(|mark| !page.contains(mark)));
 }
 
 #[test]
@@ -214,4 +221,103 @@ fn a_bad_flag_is_named_and_nothing_is_sent() {
         );
     }
     assert_eq!(api.calls(), 0);
+}
+
+#[test]
+fn instant_failures_do_not_flatter_the_latency() {
+    let api = Upstream::start(|seen| match seen.call % 3 {
+        0 => echo(seen).after(Duration::from_millis(100)),
+        _ => Answer::status(500),
+    });
+    let (status, report) =
+        report(&format!("bench {} -n 30 --threshold p50<99ms,errors<100%", api.url()));
+    assert!(status == 1 && number(&report, "/minDurationMs") >= 99.0);
+    assert_eq!(
+        [number(&report, "/failedLatency/count"), number(&report, "/firstByte/count")],
+        [20.0, 30.0]
+    );
+}
+
+#[test]
+fn a_slow_response_at_the_end_is_waited_for() {
+    let api = Upstream::start(|seen| echo(seen).after(Duration::from_millis(2600)));
+    assert_eq!(report(&format!("bench {} -c 1 -d 500ms", api.url())).0, 0);
+}
+
+#[test]
+fn the_timeout_covers_a_stalled_tls_handshake() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (_, report) =
+        report(&format!("bench https://{} -n 1 --timeout 2500ms", silent.local_addr().unwrap()));
+    assert!(
+        report["errors"] == json!({"timeout": 1}) && number(&report, "/totalDurationMs") >= 2500.0
+    );
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn https_needs_trust_and_its_handshake_is_timed() {
+    let certificate = testkit::Certificate::self_signed();
+    let bench = format!("bench https://localhost:{} -n 2", crate::rig::serve_tls(&certificate));
+    let (status, refused) = report(&bench);
+    assert!(status == 1 && refused["failureSamples"].to_string().contains("certificate"));
+    for trust in ["--insecure".into(), format!("--ca-file {}", certificate.file().display())] {
+        let (status, report) = report(&format!("{bench} {trust}"));
+        assert_eq!(
+            (status, number(&report, "/tls/count"), number(&report, "/connect/count")),
+            (0, 2.0, 2.0)
+        );
+    }
+}
+
+#[test]
+fn http2_carries_concurrent_requests_on_one_connection() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (socket, _) = listener.accept().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        actix_rt::System::new().block_on(async {
+            let socket = tokio::net::TcpStream::from_std(socket).unwrap();
+            let mut connection = h2::server::handshake(socket).await.unwrap();
+            while let Some(Ok((_, mut respond))) = connection.accept().await {
+                let mut body = respond.send_response(http::Response::new(()), false).unwrap();
+                body.send_data(vec![0; 1024].into(), true).unwrap();
+            }
+        });
+    });
+    let (status, report) = report(&format!("bench {address} --http2 -n 200 -c 20 --threads 1"));
+    assert_eq!(
+        (status, number(&report, "/totalKBytes"), number(&report, "/connect/count")),
+        (0, 200.0, 1.0)
+    );
+}
+
+#[test]
+fn a_raw_body_is_sent_byte_for_byte_and_a_warmup_is_not_counted() {
+    let (api, folder) = (Upstream::start(echo), tempdir().unwrap());
+    let (file, bytes) = (folder.path().join("body"), b"\xef\xbb\xbf\xff\0{seq}\r\n");
+    std::fs::write(&file, bytes).unwrap();
+    let (_, report) = report(&format!(
+        "bench {} -n 3 -r 50 --warmup 500ms --raw --body-file {}",
+        api.url(),
+        file.display()
+    ));
+    assert!(number(&report, "/totalRequests") == 3.0 && api.calls() > 3);
+    assert!(api.seen().iter().all(|seen| seen.method == "POST" && seen.body == bytes));
+}
+
+#[test]
+fn the_search_finds_the_highest_rate_that_passes() {
+    // It fails the 21st request of a trial, which at 200 ms is sent above 100 a second.
+    let api = Upstream::start(|seen| Answer::status(if seen.reuse < 20 { 200 } else { 503 }));
+    let (status, report) = report(&format!(
+        "bench {} -c 1 --find-max-rate -r 50 -d 200ms --threshold missed<=100%",
+        api.url()
+    ));
+    assert_eq!(
+        (status, number(&report, "/search/maxRate"), number(&report, "/failedRequests")),
+        (0, 100.0, 0.0)
+    );
+    assert!(number(&report, "/search/trials/0/p99Ms") > 0.0);
 }

@@ -107,7 +107,9 @@ fn a_token_that_expires_stops_the_run_and_the_same_command_finishes_it() {
 #[test]
 fn a_401_for_some_rows_alone_is_their_response() {
     let db = Db::sqlite().with_items(201);
-    let api = Upstream::start(|seen| Answer::status(if id_of(seen) % 4 == 0 { 401 } else { 200 }));
+    let api = Upstream::start(|seen| {
+        Answer::status(if id_of(seen).is_multiple_of(4) { 401 } else { 200 })
+    });
     Job::new(&db, &api, &db).succeeds();
     assert_eq!((db.count("results WHERE status = 401"), api.calls()), (50, 201));
 }

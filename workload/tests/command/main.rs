@@ -24,6 +24,8 @@ mod files;
 mod identity;
 mod library;
 mod recovery;
+mod reports;
 mod rig;
+mod scenarios;
 mod shared;
 mod types;

@@ -1,6 +1,8 @@
 //! One `workload run` over a new table, timed from the start of the process to its end.
 
 use std::{
+    fs::File,
+    io::{BufRead, BufReader, BufWriter, Write},
     process::Command,
     time::{Duration, Instant},
 };
@@ -85,5 +87,24 @@ pub(super) fn run(store: Store, rows: u64, api_port: u16, large: bool) -> Watche
         "SELECT count(*) FROM results WHERE status = 200 AND length(body) = {kept}"
     ));
     assert_eq!(stored, rows.to_string(), "every row has its result");
+    watched
+}
+
+pub(super) fn run_files(rows: usize, url: &str) -> Watched {
+    let folder = testkit::tempdir().expect("a folder for the data");
+    let mut input = BufWriter::new(File::create(folder.path().join("in.csv")).expect("a file"));
+    let lines = (1..=rows).map(|id| format!("{id},name {id}"));
+    let mut lines = std::iter::once("id,name".to_owned()).chain(lines);
+    lines
+        .try_for_each(|line| writeln!(input, "{line}"))
+        .and_then(|()| input.flush())
+        .expect("rows");
+    let mut command = Command::new(built("workload"));
+    command.args(["run", "--input", "in.csv", "--output", "out.jsonl", "--url", url]);
+    let watched = watch(command.current_dir(&folder));
+    let output = BufReader::new(File::open(folder.path().join("out.jsonl")).expect("the results"));
+    let stored =
+        output.lines().map_while(Result::ok).filter(|line| line.contains(r#""status":200"#));
+    assert_eq!(stored.count(), rows, "every row has its result");
     watched
 }

@@ -14,6 +14,7 @@ use resilience::{
 };
 use serde::Deserialize;
 
+use crate::admission::Admission;
 use crate::config::Config;
 use crate::input::Year;
 use crate::tax::{Bracket, Table};
@@ -37,7 +38,7 @@ struct Memory {
 
 enum NoTable {
     UnknownYear,
-    Failed(client::Error),
+    Failed(Problem),
 }
 
 #[derive(Clone)]
@@ -45,6 +46,7 @@ struct Api {
     /// Holds the breaker, so that it sees one outcome after all of `upstream`'s attempts.
     guard: Policy,
     upstream: Upstream,
+    admission: Arc<Admission>,
 }
 
 impl Brackets {
@@ -76,6 +78,7 @@ impl Brackets {
             api: Api {
                 guard: guard.build()?,
                 upstream: Upstream::third_party(config.base_url.clone(), attempts.build()?)?,
+                admission: Admission::new().into(),
             },
             memory: (!ttl.is_zero()).then(memory).transpose()?,
         })
@@ -98,7 +101,7 @@ impl Brackets {
     async fn stale_or_fetched(&self, year: Option<Year>) -> Result<Option<Arc<Table>>, Problem> {
         let fetch = || self.api.clone().fetch(year);
         let Some(Memory { tables, unknown_years }) = &self.memory else {
-            return Ok(fetch().await?);
+            return fetch().await;
         };
         if unknown_years.fresh(&year).is_some() {
             return Ok(None);
@@ -110,7 +113,7 @@ impl Brackets {
         match tables.get_local(year, Context::deadline(), shared).await {
             Ok(cached) => Ok(Some(cached.value)),
             Err(CacheError::Failed(why)) => match why.as_ref() {
-                NoTable::Failed(error) => Err(error.into()),
+                NoTable::Failed(error) => Err(error.clone()),
                 NoTable::UnknownYear => {
                     unknown_years.insert(year, ());
                     Ok(None)
@@ -126,7 +129,14 @@ impl Brackets {
 }
 
 impl Api {
-    async fn fetch(self, year: Option<Year>) -> Result<Option<Arc<Table>>, client::Error> {
+    async fn fetch(self, year: Option<Year>) -> Result<Option<Arc<Table>>, Problem> {
+        let Some(year) = year else { return Ok(self.call(None).await?) };
+        let this_year = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).year();
+        let _permits = self.admission.enter(year, this_year).await.map_err(Problem::overloaded)?;
+        Ok(self.call(Some(year)).await?.inspect(|_| self.admission.mark_served(year)))
+    }
+
+    async fn call(&self, year: Option<Year>) -> Result<Option<Arc<Table>>, client::Error> {
         let path = year.map_or("/".to_owned(), |year| format!("/tax-year/{year}"));
         let read = |reply: Reply| match reply.status {
             StatusCode::NOT_FOUND if year.is_some() && !is_a_page(&reply) => Ok(None),

@@ -43,6 +43,12 @@ impl TryFrom<u16> for Year {
     }
 }
 
+impl From<Year> for u16 {
+    fn from(year: Year) -> Self {
+        year.0
+    }
+}
+
 impl TryFrom<Number> for Year {
     type Error = InputError;
 

@@ -1,5 +1,6 @@
 //! Income tax from brackets that an unreliable API serves.
 
+mod admission;
 mod brackets;
 mod config;
 mod input;

@@ -92,3 +92,27 @@ fn a_404_never_replaces_a_good_table_and_a_proxys_page_is_no_unknown_year() {
     tax.api.set(|_| Answer::status(404).header("content-type", "text/html"));
     tax.http.get("/income-salary?salary=1&year=2021").assert_problem(502, "404");
 }
+
+#[test]
+fn a_client_that_asks_for_every_year_neither_floods_the_api_nor_delays_a_year_that_exists() {
+    let tax = tax(&[]);
+    // Until the test lets go, the API answers nothing but 2022.
+    let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
+    let closed = gate.write().unwrap();
+    tax.api.set({
+        let gate = gate.clone();
+        move |request| {
+            let _open = (!request.target.ends_with("2022")).then(|| gate.read().unwrap());
+            healthy(request)
+        }
+    });
+    let ask = |year| tax.http.get(&format!("/income-salary?salary=1&year={year}")).status;
+    std::thread::scope(|scope| {
+        let others = scope.spawn(|| at_once(119, |number| ask(1900 + number)));
+        wait_until("the first lookup", || tax.api.calls() > 0);
+        assert_eq!(ask(2022), 200);
+        assert!(tax.api.calls() <= 3, "{} calls", tax.api.calls());
+        drop(closed);
+        assert_eq!(others.join().unwrap(), [422; 119]);
+    });
+}

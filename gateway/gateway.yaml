@@ -12,47 +12,50 @@ auth:
   banking:
     api_keys:
       keys:
-        client: ${BANKING_API_KEY_HASH:-}
+        client:
+          hash: ${BANKING_API_KEY_HASH:-}
+          scopes: ["bank:admin"]
 
 # Each timeout is above that service's own deadline, so the service's answer comes first.
-# `adaptive` is off where a slow answer means a slow third party and a fallback, not a queue.
+# `adaptive` is named where a slow response means a queue, and not a slow third party.
 upstreams:
   tax:
     servers: ["${TAX_SERVICE_URL:-http://localhost:8082}"]
     timeout: 28s
-    adaptive: false
     health_check: &ready {path: /health/ready, interval: 1s}
     openapi: /openapi.json
   joke:
     servers: ["${JOKE_SERVICE_URL:-http://localhost:9090}"]
     timeout: 6s
-    adaptive: false
     health_check: *ready
     openapi: /openapi.json
   finder:
     servers: ["${TARGET_FINDER_URL:-http://localhost:8083}"]
     timeout: 22s
+    adaptive: true
     health_check: *ready
     openapi: /openapi.json
   router:
     servers: ["${TARGET_ROUTER_URL:-http://localhost:4040}"]
     timeout: 27s
-    adaptive: false
     health_check: *ready
     openapi: /openapi.json
   accounts:
     servers: ["${ACCOUNT_SERVICE_URL:-http://localhost:5051}"]
     timeout: 12s
+    adaptive: true
     health_check: *ready
     openapi: /openapi.json
   rates:
     servers: ["${BANK_RATES_URL:-http://localhost:5056}"]
     timeout: 12s
+    adaptive: true
     health_check: *ready
     openapi: /openapi.json
   transfers:
     servers: ["${FUND_TRANSFER_URL:-http://localhost:5052}"]
     timeout: 12s
+    adaptive: true
     health_check: *ready
     openapi: /openapi.json
 

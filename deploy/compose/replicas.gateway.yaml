@@ -11,16 +11,18 @@ auth:
   banking:
     api_keys:
       keys:
-        client: ${BANKING_API_KEY_HASH:-}
+        client:
+          hash: ${BANKING_API_KEY_HASH:-}
+          scopes: ["bank:admin"]
 
 upstreams:
-  tax: {servers: ["${TAX_SERVICE_URL}"], timeout: 28s, adaptive: false, hedge: true, health_check: &ready {path: /health/ready, interval: 500ms}, openapi: /openapi.json}
-  joke: {servers: ["${JOKE_SERVICE_URL}"], timeout: 6s, adaptive: false, hedge: true, health_check: *ready, openapi: /openapi.json}
-  finder: {servers: ["${TARGET_FINDER_URL}"], timeout: 22s, health_check: *ready, openapi: /openapi.json}
-  router: {servers: ["${TARGET_ROUTER_URL}"], timeout: 27s, adaptive: false, health_check: *ready, openapi: /openapi.json}
-  accounts: {servers: ["${ACCOUNT_SERVICE_URL}"], timeout: 12s, hedge: true, health_check: *ready, openapi: /openapi.json}
-  rates: {servers: ["${BANK_RATES_URL}"], timeout: 12s, health_check: *ready, openapi: /openapi.json}
-  transfers: {servers: ["${FUND_TRANSFER_URL}"], timeout: 12s, hedge: true, health_check: *ready, openapi: /openapi.json}
+  tax: {servers: ["${TAX_SERVICE_URL}"], timeout: 28s, hedge: true, health_check: &ready {path: /health/ready, interval: 500ms}, openapi: /openapi.json}
+  joke: {servers: ["${JOKE_SERVICE_URL}"], timeout: 6s, hedge: true, health_check: *ready, openapi: /openapi.json}
+  finder: {servers: ["${TARGET_FINDER_URL}"], timeout: 22s, adaptive: true, health_check: *ready, openapi: /openapi.json}
+  router: {servers: ["${TARGET_ROUTER_URL}"], timeout: 27s, health_check: *ready, openapi: /openapi.json}
+  accounts: {servers: ["${ACCOUNT_SERVICE_URL}"], timeout: 12s, adaptive: true, hedge: true, health_check: *ready, openapi: /openapi.json}
+  rates: {servers: ["${BANK_RATES_URL}"], timeout: 12s, adaptive: true, health_check: *ready, openapi: /openapi.json}
+  transfers: {servers: ["${FUND_TRANSFER_URL}"], timeout: 12s, adaptive: true, hedge: true, health_check: *ready, openapi: /openapi.json}
 
 routes:
   - {path: /income-salary, upstream: tax}

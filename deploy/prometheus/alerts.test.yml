@@ -47,6 +47,18 @@ tests:
     alert_rule_test:
       - {eval_time: 8m, alertname: BreakerNotClosed}
 
+  - name: a replica that stays avoided alerts, and one that recovers does not
+    interval: 1m
+    input_series:
+      - {series: 'gateway_replica_avoided{service="gateway", name="tax@a"}', values: 1x10}
+      - {series: 'gateway_replica_avoided{service="gateway", name="tax@b"}', values: 1 1 0x8}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: ReplicaAvoided
+        exp_alerts:
+          - exp_labels: {service: gateway, name: tax@a, severity: ticket}
+            exp_annotations: {summary: The gateway avoids tax@a}
+
   - name: server errors count, while callers' errors and probes do not
     interval: 1m
     input_series:

@@ -29,6 +29,13 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.service }} cannot rely on {{ $labels.name }}"}
 
+      # Its siblings serve its requests, so no error rate shows that a replica is out.
+      - alert: ReplicaAvoided
+        expr: max by (service, name) (gateway_replica_avoided) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "The gateway avoids {{ $labels.name }}"}
+
       - alert: ManyErrors
         expr: |
           sum by (service) (rate({__name__=~".+_http_requests_total", status=~"5..", endpoint!~"/health/.*|/metrics"}[5m]))

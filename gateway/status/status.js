@@ -3,7 +3,7 @@
 import { SECONDS, plot } from "./plot.js";
 
 const find = (selector, within = document) => within.querySelector(selector);
-const TONES = { CLOSED: "good", UP: "good", HALF_OPEN: "warn", FORCED_CLOSED: "warn" };
+const TONES = { CLOSED: "good", UP: "good", HALF_OPEN: "warn", FORCED_CLOSED: "warn", DRAINED: "warn" };
 const toneOf = (state) => TONES[state] ?? "bad";
 const words = (state) => state.toLowerCase().replaceAll("_", " ");
 const milliseconds = (ms) => (ms >= 1000 ? `${+(ms / 1000).toPrecision(2)} s` : `${+ms.toPrecision(2)} ms`);
@@ -31,8 +31,9 @@ function showEach(parent, template, items, show) {
 function showReplica(node, replica) {
   find("code", node).textContent = replica.name.slice(replica.name.indexOf("@") + 1);
   const health = replica.healthy === null ? [] : [badge(replica.healthy ? "UP" : "DOWN")];
+  const avoided = [replica.avoided, replica.drained && "DRAINED"].filter(Boolean).map((state) => badge(state));
   const breaker = replica.breaker ? [badge(replica.breaker.state, "breaker")] : [];
-  find(".states", node).replaceChildren(...health, ...breaker);
+  find(".states", node).replaceChildren(...health, ...avoided, ...breaker);
   find(".controls", node).hidden = !replica.breaker;
   const own = replica.own_breakers.map(({ name, state }) => badge(state, `${name}:`));
   const routes = replica.route_breakers.map(({ route, breaker }) => badge(breaker.state, `${route}:`));
@@ -41,7 +42,9 @@ function showReplica(node, replica) {
 
 /** What is wrong with an upstream, if anything: a tone and a few words. */
 function trouble({ name, replicas }) {
-  const out = replicas.filter((replica) => replica.healthy === false || toneOf(replica.breaker?.state ?? "CLOSED") === "bad");
+  const out = replicas.filter(
+    ({ healthy, avoided, drained, breaker }) => healthy === false || avoided || drained || toneOf(breaker?.state ?? "CLOSED") === "bad",
+  );
   if (out.length === replicas.length) return ["bad", `${name} is unavailable`];
   if (out.length) return ["warn", `${name} has ${out.length} of ${replicas.length} replicas out`];
   const route = replicas.flatMap((replica) => replica.route_breakers).find(({ breaker }) => breaker.state !== "FORCED_CLOSED");
@@ -75,6 +78,22 @@ function change({ at, name, from, to }) {
   return item;
 }
 
+function failure({ at, request_id, method, path, status, cause, attempts }) {
+  const item = element("li", "");
+  const tried = attempts.map(({ replica, outcome }) => element("div", `${replica}: ${outcome}`));
+  const time = element("time", new Date(at).toLocaleTimeString("en-GB"));
+  item.append(time, element("code", `${status} ${method} ${path}`), element("div", cause), ...tried, element("div", `Request ${request_id}`));
+  return item;
+}
+
+/** The list is redrawn only when it changes, so that a request id can be selected and copied. */
+function showFailures(failures) {
+  const list = find("#failures");
+  const newest = JSON.stringify(failures[0] ?? null);
+  if (list.dataset.newest !== newest) list.replaceChildren(...failures.map(failure));
+  list.dataset.newest = newest;
+}
+
 function showVerdict(tone, verdict, causes) {
   Object.assign(find("#verdict"), { textContent: verdict, className: `badge ${tone}` });
   find("#causes").textContent = causes;
@@ -91,6 +110,7 @@ function show(state) {
   showVerdict(tone, { good: "All healthy", warn: "Degraded", bad: "Outage" }[tone], causes);
   showEach(find("#upstreams"), "#upstream", state.upstreams, showUpstream);
   find("#changes").replaceChildren(...state.changes.map(change));
+  showFailures(state.failures);
   find("#token").hidden = state.controls !== "token";
   document.querySelectorAll("button").forEach((button) => (button.disabled = state.controls === "off"));
   if (state.controls === "off") notify("The buttons are off: this listener is not on loopback, and no admin token is set.");

@@ -66,6 +66,7 @@ def check_status_page(
     expect(rates).to_contain_text("100% errors")
     expect(transfers).to_contain_text(re.compile("bank-rates-service: (half )?open"))
     expect(page.locator("#changes")).to_contain_text("bank-rates-service")
+    expect(page.locator("#failures")).to_contain_text("POST /banking/rates/crossRate")
     if screenshot:
         page.wait_for_timeout(10_000)
         page.screenshot(path=screenshot)

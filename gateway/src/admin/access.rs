@@ -3,18 +3,14 @@
 
 use std::net::IpAddr;
 
-use actix_http::StatusCode;
-use actix_http::header::{self, HeaderMap};
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderMap, HeaderName};
 use chassis::Problem;
 use serde::Serialize;
 
-use crate::auth::{Hash, bearer_token};
-use crate::caller::{host_name, text};
-
-pub(crate) struct Access {
-    token: Option<Hash>,
-    hosts: Vec<String>,
-}
+use crate::config::SecretHash;
+use crate::message::headers::{bearer_token, host_name};
+use crate::routing::Snapshot;
 
 /// What it takes to use the controls.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -25,57 +21,59 @@ pub(super) enum Controls {
     Off,
 }
 
-impl Access {
-    pub(crate) fn new(token: Option<&str>, hosts: Vec<String>) -> Self {
-        Self {
-            token: token.filter(|token| !token.is_empty()).map(|token| Hash::of(token.as_bytes())),
-            hosts,
-        }
-    }
+pub(super) struct Access<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) on_loopback: bool,
+}
 
-    pub(super) fn controls(&self, on_loopback: bool) -> Controls {
-        match (self.token, on_loopback) {
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+impl Access<'_> {
+    pub(super) fn controls(&self) -> Controls {
+        match (self.snapshot.admin_token, self.on_loopback) {
             (Some(_), _) => Controls::Token,
             (None, true) => Controls::Open,
             (None, false) => Controls::Off,
         }
     }
 
+    /// On loopback the operator expects it to be private, so a rebound name must not read it.
+    pub(super) fn check_read(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        if self.on_loopback { self.check_host(headers) } else { Ok(()) }
+    }
+
     /// Refuses a name that is not known to be ours, which is how DNS rebinding shows.
-    pub(super) fn check_host(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        let name = host_name(text(headers, &header::HOST).unwrap_or_default());
-        let ours = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || self
-                .hosts
-                .iter()
-                .map(String::as_str)
-                .chain(["localhost"])
-                .any(|ours| ours.eq_ignore_ascii_case(name));
-        if ours {
+    fn check_host(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        let name = host_name(text(headers, header::HOST).unwrap_or_default());
+        let mut ours = self.snapshot.admin_hosts.iter().map(String::as_str).chain(["localhost"]);
+        let is_ours = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || ours.any(|ours| ours.eq_ignore_ascii_case(name));
+        if is_ours {
             Ok(())
         } else {
             Err(forbidden("this Host is not an address, localhost, or one of `admin_hosts`"))
         }
     }
 
-    pub(super) fn check_control(
-        &self,
-        headers: &HeaderMap,
-        on_loopback: bool,
-    ) -> Result<(), Problem> {
+    pub(super) fn check_control(&self, headers: &HeaderMap) -> Result<(), Problem> {
         self.check_host(headers)?;
-        let authority = text(headers, &header::ORIGIN)
+        let authority = text(headers, header::ORIGIN)
             .and_then(|origin| origin.split_once("://"))
             .map(|(_, authority)| authority);
-        if headers.contains_key(header::ORIGIN) && authority != text(headers, &header::HOST) {
+        if headers.contains_key(header::ORIGIN) && authority != text(headers, header::HOST) {
             return Err(forbidden("controls cannot be used from another Origin"));
         }
-        let offered = bearer_token(headers).map(|token| Hash::of(token.as_bytes()));
-        match self.controls(on_loopback) {
+        let offered =
+            headers.get(header::AUTHORIZATION).and_then(|value| bearer_token(value.as_bytes()));
+        let offered = offered.map(|token| SecretHash::of(token.as_bytes()));
+        match self.controls() {
             Controls::Open => Ok(()),
             Controls::Token
                 if self
-                    .token
+                    .snapshot
+                    .admin_token
                     .zip(offered)
                     .is_some_and(|(token, offered)| token.equals(&offered)) =>
             {

@@ -1,15 +1,14 @@
 //! The kinds of value that several keys take.
 
-use std::fmt;
-use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use ring::digest::{SHA256, digest};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
 
 /// `HOST:PORT`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct Address {
     pub(crate) host: String,
@@ -28,9 +27,16 @@ impl TryFrom<String> for Address {
     }
 }
 
+impl std::fmt::Display for Address {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
+}
+
 /// A time from 1 ms to a year, such as `500ms` or `1m 30s`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "humantime_serde::Serde<Duration>")]
+#[schemars(with = "String")]
 pub(crate) struct Period(pub(crate) Duration);
 
 impl Period {
@@ -51,8 +57,9 @@ impl TryFrom<humantime_serde::Serde<Duration>> for Period {
 }
 
 /// A number of bytes, such as `512`, `64KiB` or `10MB`, or `unlimited`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("type" = ["string", "integer"]))]
 pub(crate) struct Size(pub(crate) u64);
 
 impl TryFrom<String> for Size {
@@ -79,114 +86,33 @@ impl TryFrom<String> for Size {
     }
 }
 
-/// `false`, `true` for the defaults, or settings.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Switch<T> {
-    Off,
-    On,
-    With(T),
-}
+/// The SHA-256 of a secret, written `sha256:HEX`.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(crate) struct SecretHash([u8; 32]);
 
-impl<T: Clone> Switch<T> {
-    /// The settings, unless it is off. A key that is left out is `unset`.
-    pub(crate) fn resolve(
-        switch: &Option<Self>,
-        unset: Self,
-        default: impl FnOnce() -> T,
-    ) -> Option<T> {
-        match switch.as_ref().unwrap_or(&unset) {
-            Self::Off => None,
-            Self::On => Some(default()),
-            Self::With(settings) => Some(settings.clone()),
-        }
+impl SecretHash {
+    pub(crate) fn of(secret: &[u8]) -> Self {
+        Self(digest(&SHA256, secret).as_ref().try_into().expect("SHA-256 has 32 bytes"))
+    }
+
+    /// It compares in constant time.
+    pub(crate) fn equals(&self, other: &Self) -> bool {
+        self.0.ct_eq(&other.0).into()
+    }
+
+    pub(crate) fn hex(&self) -> String {
+        hex::encode(self.0)
     }
 }
 
-// By hand, because an untagged enum would hide which of its settings is wrong.
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Switch<T> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
+impl TryFrom<String> for SecretHash {
+    type Error = &'static str;
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-            type Value = Switch<T>;
-
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("true, false or a map of settings")
-            }
-
-            fn visit_bool<E>(self, on: bool) -> Result<Switch<T>, E> {
-                Ok(if on { Switch::On } else { Switch::Off })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Switch<T>, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(map)).map(Switch::With)
-            }
-        }
-
-        from.deserialize_any(Either(PhantomData))
-    }
-}
-
-/// A map that keeps the file's order. Its names go into URLs, headers and metrics, so they are plain.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Named<T>(pub(crate) Vec<(String, T)>);
-
-impl<T> Default for Named<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Named<T> {
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The entry called `name`, or a message that lists the others.
-    pub(crate) fn find(&self, name: &str) -> Result<&T, String> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value).ok_or_else(|| {
-            let names: Vec<_> = self.0.iter().take(20).map(|(name, _)| name.as_str()).collect();
-            format!("`{name}` is not defined; the names are [{}]", names.join(", "))
-        })
-    }
-
-    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().map(|(_, value)| value)
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Named<T> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct Entries<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<T> {
-            type Value = Named<T>;
-
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("a map from names to settings")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Named<T>, A::Error> {
-                let (mut entries, mut seen) = (Vec::new(), std::collections::HashSet::new());
-                while let Some(name) = map.next_key::<String>()? {
-                    if name.is_empty()
-                        || !name
-                            .bytes()
-                            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-                    {
-                        return Err(A::Error::custom(format!(
-                            "the name `{name}` may hold only letters, digits, - and _"
-                        )));
-                    }
-                    if !seen.insert(name.clone()) {
-                        return Err(A::Error::custom(format!("`{name}` is defined twice")));
-                    }
-                    entries.push((name, map.next_value()?));
-                }
-                Ok(Named(entries))
-            }
-        }
-
-        from.deserialize_map(Entries(PhantomData))
+    /// The error does not quote the text, which may be the key itself.
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes =
+            text.strip_prefix("sha256:").and_then(|digits| hex::FromHex::from_hex(digits).ok());
+        bytes.map(Self).ok_or("expected sha256:HEX, as `gateway --hash-key` prints it")
     }
 }

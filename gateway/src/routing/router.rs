@@ -1,53 +1,17 @@
-use actix_http::Method;
+//! Chooses a request's route: the most specific host first, and then the most specific path.
+//! It is pure, with no I/O and no clock.
 
-use super::pattern::Segment;
-use super::{Pattern, decoded, is_unsafe_segment, segments};
+use std::borrow::Cow;
 
-/// What a route asks of a request besides its path.
-#[derive(Debug, Default)]
-pub(crate) struct Conditions {
-    /// In lower case, with no port. `*.example.com` takes every name under that one.
-    pub(crate) host: Option<String>,
-    pub(crate) methods: Option<Vec<Method>>,
-}
+use http::Method;
+use http::request::Parts;
 
-impl Conditions {
-    fn takes_host(&self, host: &str) -> bool {
-        self.host.as_deref().is_none_or(|wanted| match wanted.strip_prefix('*') {
-            Some(ending) => {
-                host.len() > ending.len()
-                    && host.as_bytes()[host.len() - ending.len()..]
-                        .eq_ignore_ascii_case(ending.as_bytes())
-            }
-            None => host.eq_ignore_ascii_case(wanted),
-        })
-    }
-
-    fn takes_method(&self, method: &Method) -> bool {
-        self.methods.as_ref().is_none_or(|methods| methods.contains(method))
-    }
-
-    fn rank(&self) -> impl Ord + use<> {
-        std::cmp::Reverse((
-            self.host.as_ref().map(|host| (!host.starts_with('*'), host.len())),
-            self.methods.is_some(),
-        ))
-    }
-
-    fn ties_with(&self, other: &Self) -> bool {
-        self.host == other.host
-            && match &self.methods {
-                Some(methods) => {
-                    other.methods.is_some()
-                        && methods.iter().any(|method| other.takes_method(method))
-                }
-                None => other.methods.is_none(),
-            }
-    }
-}
+use super::conditions::Conditions;
+use crate::message::path::{decoded, is_unsafe_segment, segments};
+use crate::message::{Pattern, Segment};
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Miss {
+pub(super) enum Unrouted {
     NoRoute,
     /// The path has routes, for these methods.
     WrongMethod(Vec<Method>),
@@ -55,25 +19,36 @@ pub(crate) enum Miss {
     Ambiguous,
 }
 
-/// A tree of segments. At each one a fixed segment beats a parameter, which beats `*`; on one
-/// path, a named host beats any host, and listed methods beat all methods.
 #[derive(Debug, Default)]
-pub(crate) struct Router {
-    fixed: foldhash::HashMap<Vec<u8>, Router>,
-    parameter: Option<Box<Router>>,
+pub(super) struct Router {
+    /// By a name in lower case, or by `.example.com` for every name under that one.
+    by_host: foldhash::HashMap<String, Node>,
+    any_host: Node,
+}
+
+/// A tree of segments. At each one a fixed segment beats a parameter, which beats `*`.
+#[derive(Debug, Default)]
+struct Node {
+    fixed: foldhash::HashMap<Vec<u8>, Node>,
+    parameter: Option<Box<Node>>,
     ending_here: Vec<(Conditions, usize)>,
     open_ended: Vec<(Conditions, usize)>,
 }
 
 impl Router {
     /// Adds route number `route`, or gives the number of one that takes the same requests.
-    pub(crate) fn add(
+    pub(super) fn add(
         &mut self,
+        host: Option<&str>,
         pattern: &Pattern,
         conditions: Conditions,
         route: usize,
     ) -> Result<(), usize> {
-        let node = pattern.segments.iter().fold(self, |node, segment| match segment {
+        let root = match host {
+            Some(host) => self.by_host.entry(host.trim_start_matches('*').to_owned()).or_default(),
+            None => &mut self.any_host,
+        };
+        let node = pattern.segments.iter().fold(root, |node, segment| match segment {
             Segment::Fixed(text) => node.fixed.entry(text.clone()).or_default(),
             Segment::Parameter(_) => node.parameter.get_or_insert_default(),
         });
@@ -86,61 +61,93 @@ impl Router {
         Ok(())
     }
 
-    pub(crate) fn find(&self, host: &str, method: &Method, path: &str) -> Result<usize, Miss> {
-        let takes = &mut |conditions: &Conditions| {
-            conditions.takes_host(host) && conditions.takes_method(method)
+    /// `method` is the request's own, or the one that a CORS preflight asks about.
+    pub(super) fn find(
+        &self,
+        host: &str,
+        method: &Method,
+        request: &Parts,
+    ) -> Result<usize, Unrouted> {
+        let path = request.uri.path();
+        let mut takes = |conditions: &Conditions, _| {
+            conditions.takes_method(method) && conditions.mismatch(request).is_none()
         };
-        let route = self.search(segments(path), takes);
-        if path.bytes().any(|byte| matches!(byte, b'.' | b'%' | b'\\' | b';')) {
-            let loosest = loosest_reading(path).ok_or(Miss::Ambiguous)?;
-            if self.search(segments(&loosest), takes).is_some_and(|other| Some(other) != route) {
-                return Err(Miss::Ambiguous);
+        let route = self.search(host, path, &mut takes);
+        if path.contains("/.") || path.bytes().any(|byte| matches!(byte, b'%' | b'\\' | b';')) {
+            let loosest = loosest_reading(path).ok_or(Unrouted::Ambiguous)?;
+            if self.search(host, &loosest, &mut takes).is_some_and(|other| Some(other) != route) {
+                return Err(Unrouted::Ambiguous);
             }
         }
         route.ok_or_else(|| {
             let mut allowed = Vec::new();
-            self.search(segments(path), &mut |conditions| {
+            self.search(host, path, &mut |conditions, _| {
                 allowed.extend(
                     conditions
                         .methods
                         .iter()
                         .flatten()
-                        .filter(|_| conditions.takes_host(host))
+                        .filter(|_| conditions.mismatch(request).is_none())
                         .cloned(),
                 );
                 false
             });
-            if allowed.is_empty() { Miss::NoRoute } else { Miss::WrongMethod(allowed) }
+            if allowed.is_empty() { Unrouted::NoRoute } else { Unrouted::WrongMethod(allowed) }
         })
     }
 
-    /// Offers `takes` each route that matches the path, the most specific first.
+    /// Offers `takes` each route that matches the host and the path, the most specific first.
+    pub(super) fn search(
+        &self,
+        host: &str,
+        path: &str,
+        takes: &mut impl FnMut(&Conditions, usize) -> bool,
+    ) -> Option<usize> {
+        if !self.by_host.is_empty() {
+            let has_capitals = host.bytes().any(|byte| byte.is_ascii_uppercase());
+            let host =
+                if has_capitals { Cow::Owned(host.to_ascii_lowercase()) } else { host.into() };
+            // A name has at most 253 bytes, which bounds the work for a host that is all dots.
+            let parents = host
+                .match_indices('.')
+                .map(|(dot, _)| &host[dot..])
+                .filter(|parent| parent.len() < 254);
+            let mut trees =
+                std::iter::once(&*host).chain(parents).filter_map(|name| self.by_host.get(name));
+            if let Some(route) = trees.find_map(|tree| tree.search(segments(path), takes)) {
+                return Some(route);
+            }
+        }
+        self.any_host.search(segments(path), takes)
+    }
+}
+
+impl Node {
     fn search<'a>(
         &self,
         mut path: impl Iterator<Item = &'a str> + Clone,
-        takes: &mut impl FnMut(&Conditions) -> bool,
+        takes: &mut impl FnMut(&Conditions, usize) -> bool,
     ) -> Option<usize> {
         let deeper = match path.next() {
-            None => self
-                .ending_here
-                .iter()
-                .find(|(conditions, _)| takes(conditions))
-                .map(|(_, route)| *route),
+            None => first_taken(&self.ending_here, takes),
             Some(segment) => {
-                let fixed = self.fixed.get(&*decoded(segment));
+                let fixed =
+                    (!self.fixed.is_empty()).then(|| self.fixed.get(&*decoded(segment))).flatten();
                 fixed
                     .into_iter()
                     .chain(self.parameter.as_deref())
                     .find_map(|node| node.search(path.clone(), takes))
             }
         };
-        deeper.or_else(|| {
-            self.open_ended
-                .iter()
-                .find(|(conditions, _)| takes(conditions))
-                .map(|(_, route)| *route)
-        })
+        deeper.or_else(|| first_taken(&self.open_ended, takes))
     }
+}
+
+fn first_taken(
+    routes: &[(Conditions, usize)],
+    takes: &mut impl FnMut(&Conditions, usize) -> bool,
+) -> Option<usize> {
+    routes.iter().find(|(conditions, route)| takes(conditions, *route)).map(|(_, route)| *route)
 }
 
 /// The path as the most lenient server would read it: decoded twice, with backslashes as slashes
@@ -153,14 +160,10 @@ fn loosest_reading(path: &str) -> Option<String> {
     let segments = twice
         .split(|byte| b"/\\".contains(byte))
         .filter_map(|segment| segment.split(|byte| *byte == b';').next());
-    Some(
-        segments
-            .flat_map(|segment| {
-                percent_encoding::percent_encode(segment, percent_encoding::NON_ALPHANUMERIC)
-                    .chain(["/"])
-            })
-            .collect(),
-    )
+    let escaped = |segment| {
+        percent_encoding::percent_encode(segment, percent_encoding::NON_ALPHANUMERIC).chain(["/"])
+    };
+    Some(segments.flat_map(escaped).collect())
 }
 
 #[cfg(test)]
@@ -170,12 +173,23 @@ mod tests {
 
     use super::*;
 
-    fn router(paths: &[&str]) -> Router {
+    /// Each route is a path, perhaps with a host before it.
+    fn find(routes: &[&str], host: &str, path: &str) -> Result<usize, Unrouted> {
         let mut router = Router::default();
-        for (number, path) in paths.iter().enumerate() {
-            router.add(&Pattern::parse(path).unwrap(), Conditions::default(), number).unwrap();
+        for (number, route) in routes.iter().enumerate() {
+            let (host, path) = route.split_at(route.find('/').unwrap());
+            router
+                .add(
+                    Some(host).filter(|host| !host.is_empty()),
+                    &Pattern::parse(path).unwrap(),
+                    Conditions::default(),
+                    number,
+                )
+                .unwrap();
         }
-        router
+        let uri =
+            http::uri::PathAndQuery::try_from(if path.is_empty() { "/" } else { path }).unwrap();
+        router.find(host, &Method::GET, &http::Request::get(uri).body(()).unwrap().into_parts().0)
     }
 
     const PATHS: [&str; 6] = ["/*", "/a/*", "/a/{x}", "/a/b", "/{x}/b/a", "/a/{x}/b"];
@@ -192,7 +206,28 @@ mod tests {
             ("/a/b/b", 5),
             ("/a/b/z", 1),
         ] {
-            assert_eq!(router(&PATHS).find("", &Method::GET, path), Ok(route), "{path}");
+            assert_eq!(find(&PATHS, "", path), Ok(route), "{path}");
+        }
+    }
+
+    #[test]
+    fn the_most_specific_host_wins_before_any_path_is_compared() {
+        let routes = [
+            "admin.shop.test/*",
+            "/echo/*",
+            "*.test/echo/x",
+            "*.shop.test/echo/*",
+            "only.test/own",
+        ];
+        for (host, route) in [
+            ("Admin.shop.test", 0),
+            ("a.b.shop.test", 3),
+            ("shop.test", 2),
+            ("only.test", 2),
+            ("test", 1),
+            ("", 1),
+        ] {
+            assert_eq!(find(&routes, host, "/echo/x"), Ok(route), "{host}");
         }
     }
 
@@ -201,7 +236,7 @@ mod tests {
 
         #[test]
         fn the_order_of_routes_makes_no_difference(order in Just(PATHS.to_vec()).prop_shuffle(), path in "(/[abz]){0,4}") {
-            let winner = |paths: &[&'static str]| router(paths).find("", &Method::GET, &path).map(|route| paths[route]);
+            let winner = |paths: &[&'static str]| find(paths, "", &path).map(|route| paths[route]);
             prop_assert_eq!(winner(&order), winner(&PATHS));
         }
 
@@ -211,7 +246,7 @@ mod tests {
             lead in "(/|//|/%2f|/%5C)", name in "(a|%61|%2561)(d|%64)min(|;x|%3Bx)", slash in "(/|//|%2F|%252f|\\\\|%5c)",
         ) {
             let path = format!("{lead}{detour}{name}{slash}users");
-            prop_assert_ne!(router(&["/*", "/admin/*"]).find("", &Method::GET, &path), Ok(0), "{}", path);
+            prop_assert_ne!(find(&["/*", "/admin/*"], "", &path), Ok(0), "{}", path);
         }
     }
 }

@@ -1,83 +1,92 @@
-//! What an upstream's settings may be, and the policy that they come to.
+//! What an upstream's settings may be, and the limits that they come to.
 
 use std::time::Duration;
 
 use chassis::SettingsError;
-use client::{Forwarder, Replicas};
-use resilience::{Adaptive, Breaker, Budget, Hedge, PolicySettings, Retry};
+use resilience::{
+    Adaptive, AdaptiveLimit, Breaker, Budget, Hedge, InvalidSetting, Policy, PolicySettings, Retry,
+};
 
-use crate::config::{Period, Switch, UpstreamSettings, ensure};
+use crate::config::upstream::UpstreamSettings;
+use crate::config::{Period, Switch, ensure};
+
+const DEFAULT_MAX_IN_FLIGHT: u32 = 4096;
+/// Unless `adaptive` is set, a queue at the upstream lowers the limit only this far.
+const DEFAULT_FLOOR: u32 = 1024;
+/// The floor with `adaptive: true`.
+const ADAPTIVE_FLOOR: u32 = 32;
+const HEDGE_BUDGET: Budget = Budget { percent: 20, min_per_second: 20, max_saved: 1000 };
+
+pub(crate) struct Limits {
+    pub(super) policy: Policy,
+    pub(super) attempts: u32,
+    pub(super) timeout: Duration,
+    pub(super) max_in_flight: u32,
+    pub(super) adaptive: Option<AdaptiveLimit>,
+}
+
+impl Limits {
+    pub(super) fn build(name: &str, settings: &UpstreamSettings) -> Result<Self, InvalidSetting> {
+        let timeout = Period::or_seconds(settings.timeout, 30);
+        let max_in_flight = settings.max_in_flight.map_or(DEFAULT_MAX_IN_FLIGHT, |most| most.get());
+        let attempts = settings.attempts.map_or(2, |attempts| attempts.get());
+        // It sheds once the queue takes a good part of the timeout, and never on mere noise.
+        let down_to = |floor: u32| Adaptive {
+            slack: (timeout / 4).min(Duration::from_secs(1)),
+            ..Adaptive::between(floor.min(max_in_flight), max_in_flight)
+        };
+        let adaptive = match &settings.adaptive {
+            None => (max_in_flight > DEFAULT_FLOOR && settings.max_in_flight.is_none())
+                .then(|| down_to(DEFAULT_FLOOR)),
+            set => Switch::resolve(set, Switch::Off, || down_to(ADAPTIVE_FLOOR)),
+        };
+        // By default failovers have no budget: one bad URL would spend it, and good requests would
+        // then fail with their replica. A failover keeps its request's place, which bounds the load.
+        let retry = Retry {
+            budget: settings.budget,
+            // With no other replica left, a wait that the last one asks for is the client's to keep.
+            max_retry_after: Duration::ZERO,
+            ..Retry::attempts(attempts).backoff(Duration::ZERO, Duration::ZERO)
+        };
+        let hedge = Switch::resolve(&settings.hedge, Switch::Off, Hedge::default);
+        let has_own_budget = hedge.is_some() && settings.budget.is_none();
+        let mut policy = Policy::builder(name).settings(PolicySettings {
+            retry: Some(retry),
+            hedge,
+            ..Default::default()
+        });
+        if has_own_budget {
+            policy = policy.hedge_budget(HEDGE_BUDGET.build()?);
+        }
+        let adaptive = adaptive.map(Adaptive::build).transpose()?;
+        Ok(Self { policy: policy.build()?, attempts, timeout, max_in_flight, adaptive })
+    }
+
+    /// How many requests may wait for a response at this moment.
+    pub(crate) fn concurrency(&self) -> u32 {
+        self.adaptive.as_ref().map_or(u32::MAX, AdaptiveLimit::limit).min(self.max_in_flight)
+    }
+}
+
+/// It has no rule, so it opens only when an operator forces it.
+pub(super) fn manual_breaker() -> Breaker {
+    Breaker { failure_rate: None, ..Breaker::default() }
+}
+
+pub(super) fn ensure_path(path: Option<&str>, key: &str) -> Result<(), SettingsError> {
+    let is_path =
+        |path: &str| path.starts_with('/') && path.is_ascii() && path.parse::<http::Uri>().is_ok();
+    ensure(path.is_none_or(is_path), key, "must be an escaped path that starts with a slash")
+}
 
 pub(super) fn validate(settings: &UpstreamSettings) -> Result<(), SettingsError> {
-    let is_path =
-        |path: &str| path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic());
-    ensure(
-        settings.servers.iter().all(|server| server.url().query().is_none()),
-        "servers",
-        "a server's URL cannot have a query",
-    )?;
-    ensure(
-        settings.openapi.as_deref().is_none_or(is_path),
-        "openapi",
-        "must be an escaped path that starts with a slash",
-    )?;
-    let Some(Switch::With(check)) = &settings.health_check else { return Ok(()) };
-    ensure(
-        is_path(&check.path),
-        "health_check.path",
-        "must be an escaped path that starts with a slash",
-    )?;
-    ensure(
-        check.interval >= Duration::from_millis(10),
-        "health_check.interval",
-        "must be at least 10ms",
-    )?;
-    ensure(!check.timeout.is_zero(), "health_check.timeout", "must be longer than zero")?;
-    ensure(check.failures > 0, "health_check.failures", "must be at least 1")
-}
-
-/// Quick to try again, since one probe costs little and a single replica has no stand-in.
-pub(super) fn default_breaker() -> Breaker {
-    let breaker = Breaker::failure_rate(0.5).window(50).min_calls(20).consecutive_failures(5);
-    let breaker = breaker.open_for(Duration::from_secs(2)).max_open_for(Duration::from_secs(8));
-    // `timeout` already ends a probe, and a shorter limit would fail one that is rightly slow.
-    breaker.probes(1).probe_timeout(Period::LONGEST)
-}
-
-pub(super) fn forwarder(
-    name: &str,
-    settings: &UpstreamSettings,
-    replicas: Replicas,
-) -> Result<Forwarder, resilience::InvalidSetting> {
-    let timeout = Period::or_seconds(settings.timeout, 30);
-    let most = settings.max_in_flight.map_or(1024, |most| most.get());
-    let retry = Retry::attempts(settings.attempts.map_or(3, |attempts| attempts.get()))
-        .backoff(Duration::ZERO, Duration::ZERO)
-        .budget(settings.budget.unwrap_or(Budget {
-            percent: 20,
-            min_per_second: 20,
-            max_saved: 1000,
-        }));
-    // It sheds once the upstream's queue takes a good part of the timeout, and never on mere noise.
-    let default_limit = || Adaptive {
-        slack: (timeout / 4).min(Duration::from_secs(1)),
-        ..Adaptive::between(most.min(32), most)
-    };
-    let adaptive = Switch::resolve(&settings.adaptive, Switch::On, default_limit);
-    let bulkhead = resilience::Concurrency::max_in_flight(most);
-    let policy = PolicySettings {
-        // With no other replica left, a wait that the last one asks for is the caller's to keep.
-        retry: Some(Retry { max_retry_after: Duration::ZERO, ..retry }),
-        hedge: Switch::resolve(&settings.hedge, Switch::Off, Hedge::default),
-        bulkhead: adaptive.is_none_or(|adaptive| adaptive.max > most).then_some(bulkhead),
-        adaptive,
-        ..PolicySettings::default()
-    };
-    let uploads = PolicySettings { bulkhead: Some(bulkhead), ..PolicySettings::default() };
-    Ok(Forwarder {
-        replicas,
-        policy: policy.build(name)?,
-        upload_policy: uploads.build(name)?,
-        timeout,
-    })
+    let has_no_query = settings.servers.iter().all(|server| server.0.url().query().is_none());
+    ensure(has_no_query, "servers", "a server's URL cannot have a query")?;
+    ensure_path(settings.openapi.as_deref(), "openapi")?;
+    let are_errors = settings.retry_on.iter().flatten().all(|status| (400..600).contains(status));
+    ensure(are_errors, "retry_on", "must list statuses from 400 to 599")?;
+    // A cookie's name is a token, as a header's is.
+    let is_token =
+        settings.sticky.as_ref().is_none_or(|it| it.cookie.parse::<http::HeaderName>().is_ok());
+    ensure(is_token, "sticky.cookie", "must be a cookie name, such as `backend`")
 }

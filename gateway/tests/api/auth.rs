@@ -256,3 +256,76 @@ fn rsa_tokens_are_checked_against_a_pem_key_and_a_published_one() {
         }
     }
 }
+
+#[test]
+fn a_route_takes_any_of_its_schemes_and_can_require_scopes_and_claims() {
+    let server = echo();
+    let hash = hex::encode(digest::digest(&digest::SHA256, b"key"));
+    let gateway = Gateway::start(&format!(
+        "auth:
+  keys: {{api_keys: {{keys: {{robot: {{hash: 'sha256:{hash}', scopes: [read]}}}}}}}}
+  users: {{jwt: {{algorithms: [HS256], secret: {SECRET}, issuer: [issuer/, issuer], audience: [web, app], audience_claim: client_id}}}}\n{}",
+        file(&[&server], "", "{path: /read, upstream: up, auth: [keys, users], require: {scopes: [read]}, request_headers: {set: {x-tenant: '{claim.tenant}'}}},
+            {path: /staff, upstream: up, auth: [keys, users], require: {claims: {groups: staff}}}, {path: /open, upstream: up}")
+    ));
+    let key = hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes());
+    let ask = |path, claims| {
+        let token = token(json!({"alg": "HS256"}), claims, |signed| {
+            hmac::sign(&key, signed).as_ref().to_vec()
+        });
+        gateway.get_with(path, "authorization", &format!("Bearer {token}")).status
+    };
+    assert_eq!(
+        ask("/read", json!({"client_id": "app", "scope": "write read", "tenant": "t1"})),
+        200
+    );
+    assert_eq!(ask("/read", json!({"client_id": "app", "scope": "reader"})), 403);
+    assert_eq!(ask("/read", json!({"client_id": "other", "scope": "read"})), 401);
+    assert_eq!(ask("/staff", json!({"client_id": "web", "groups": ["a", "staff"]})), 200);
+    assert_eq!(gateway.get_with("/staff", "x-api-key", "key").status, 403);
+    for path in ["/read", "/open"] {
+        let request =
+            gateway.request("GET", path).header("x-api-key", "key").header("x-tenant", "forged");
+        assert_eq!(request.header("x_authenticated_scopes", "forged").send().status, 200);
+    }
+    let seen = server.seen();
+    assert_eq!(
+        (seen[0].header("x-tenant"), seen[0].header("x-authenticated-scopes")),
+        (Some("t1"), Some("write read"))
+    );
+    assert!(
+        seen.iter().flat_map(|seen| &seen.headers).all(|(_, value)| value != "forged"),
+        "{:?}",
+        seen[3].headers
+    );
+}
+
+#[test]
+fn forward_auth_lets_in_redirects_or_fails_closed() {
+    let server = echo();
+    let mut portal = Upstream::start(|seen| match seen.header("cookie") {
+        Some("session=ann") => Answer::status(200).header("remote-user", "ann"),
+        _ => Answer::status(302)
+            .header("location", &format!("/login?to={}", seen.header("x-forwarded-uri").unwrap())),
+    });
+    let scheme = format!(
+        "{{forward: {{url: '{}/check', copy_headers: [Remote-User, Remote-Groups]}}}}",
+        portal.url()
+    );
+    let gateway = guarded(&server, &scheme, &[]);
+    assert_eq!(gateway.get("/admin/a").header("location"), Some("/login?to=/admin/a"));
+    let as_ann = |path| {
+        gateway
+            .request("POST", path)
+            .header("cookie", "session=ann")
+            .header("remote-groups", "forged")
+            .body("x")
+            .send()
+    };
+    assert_eq!((as_ann("/admin/a").status, as_ann("/open").status), (200, 200));
+    let seen = server.seen();
+    assert_eq!((seen[0].header("remote-user"), &*seen[0].text()), (Some("ann"), "x"));
+    assert!(seen.iter().all(|seen| seen.header("remote-groups").is_none()));
+    portal.stop();
+    assert_eq!((as_ann("/admin/a").status, server.calls()), (503, 2));
+}

@@ -59,7 +59,7 @@ fn nothing_private_authorised_or_setting_a_cookie_is_shared() {
             "/vary" => counting(seen, "max-age=60").header("vary", "*"),
             "/expired" => Answer::text(200, seen.call.to_string()).header("expires", "0"),
             "/large" => Answer::text(200, seen.call.to_string() + &" ".repeat(1 << 20)),
-            _ => counting(seen, "public, max-age=60"),
+            _ => counting(seen, "max-age=60"),
         };
         answer.after(Duration::from_millis(20))
     });
@@ -282,4 +282,47 @@ fn a_get_with_a_length_of_zero_is_cached_and_one_with_a_cookie_says_that_it_was_
         read_head(&mut gateway.raw("GET / HTTP/1.1\r\nhost: a\r\ncontent-length: 0\r\n\r\n"));
     assert!(head.contains("breakwater; hit"), "{head}");
     assert_eq!(status(&gateway.get_with("/", "cookie", "a=1")), "fwd=bypass");
+}
+
+#[test]
+fn any_status_with_explicit_freshness_is_stored_and_the_cdn_header_comes_first() {
+    let (server, gateway) = caching(|seen| match &*seen.target {
+        "/teapot" => Answer::status(418).header("cache-control", "max-age=60"),
+        "/unknown" => Answer::status(599).header("cache-control", "max-age=60, must-understand"),
+        "/understood" => counting(seen, "max-age=60, must-understand, no-store"),
+        "/cdn" => counting(seen, "no-store").header("cdn-cache-control", "max-age=60"),
+        "/not-cdn" => counting(seen, "max-age=60").header("cdn-cache-control", "no-store"),
+        _ => counting(seen, "public, max-age=60"),
+    });
+    for (path, calls) in
+        [("/teapot", 1), ("/unknown", 2), ("/understood", 1), ("/cdn", 1), ("/not-cdn", 2)]
+    {
+        let before = server.calls();
+        let _ = (gateway.get(path), gateway.get(path));
+        assert_eq!(server.calls() - before, calls, "{path}");
+    }
+    assert_eq!(
+        gateway.get_with("/public", "authorization", "a").text(),
+        gateway.get("/public").text()
+    );
+}
+
+#[test]
+fn ranges_come_from_the_whole_response_until_it_is_purged() {
+    let (server, gateway) =
+        caching(|_| Answer::text(200, "0123456789").header("cache-control", "max-age=60"));
+    let _ = (gateway.get("/docs/a?b"), gateway.get("/docs-old"));
+    for (range, status, body) in
+        [("bytes=2-4", 206, "234"), ("bytes=-2", 206, "89"), ("bytes=8-99", 206, "89")]
+    {
+        let reply = gateway.get_with("/docs/a?b", "range", range);
+        assert_eq!((reply.status, &*reply.text()), (status, body));
+    }
+    assert_eq!(
+        (gateway.get_with("/docs/a?b", "range", "bytes=10-").status, server.calls()),
+        (416, 2)
+    );
+    assert_eq!(gateway.admin.post("/purge", r#"{"path": "/docs/*"}"#).ok()["purged"], 1);
+    let _ = (gateway.get("/docs/a?b"), gateway.get("/docs-old"));
+    assert_eq!(server.calls(), 3);
 }

@@ -96,3 +96,26 @@ fn a_part_can_use_another_parts_field_and_values_stay_in_their_place() {
     gateway.get("/view/%2e%2e").assert_problem(400, "dot segment");
     assert_eq!(server.calls(), 4);
 }
+
+#[test]
+fn parts_can_be_gzipped_shaped_merged_and_cached_and_keep_their_numbers() {
+    let server = Upstream::start(|seen| {
+        let body = match seen.target.starts_with("/user") {
+            true => r#"{"id": 12345678901234567890.10, "address": {"city": "Oslo", "pin": 1}, "hash": "x"}"#.into(),
+            false => format!("{:?}", seen.target),
+        };
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut gzip, body.as_bytes()).unwrap();
+        Answer::text(200, gzip.finish().unwrap())
+            .header("content-encoding", "gzip")
+            .header("cache-control", "max-age=60")
+    });
+    let route = "{path: /home, cache: true, compose: {
+        user: {upstream: up, path: /user, pick: [id, address.city], rename: {id: number}, merge: true},
+        all: {upstream: up, path: /all, pass_query: true},
+        one: {upstream: up, path: '/one?n={query.page}'}}}";
+    let gateway = Gateway::before(&[&server], "", route);
+    let expected = r#"{"number":12345678901234567890.10,"address":{"city":"Oslo"},"all":"/all?page=2%263&x","one":"/one?n=2%263"}"#;
+    assert_eq!([(); 2].map(|()| gateway.get("/home?page=2%263&x").text()), [expected; 2]);
+    assert_eq!(server.calls(), 3);
+}

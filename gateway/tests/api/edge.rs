@@ -135,3 +135,12 @@ fn callers_who_never_begin_a_handshake_keep_nobody_waiting() {
         silent[0].peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     });
 }
+
+#[test]
+fn an_apps_own_scheme_can_be_a_cors_origin() {
+    let gateway = Gateway::start(
+        "cors: {origins: ['capacitor://localhost']}\nroutes: [{path: /, respond: {}}]",
+    );
+    let reply = gateway.get_with("/", "origin", "capacitor://localhost");
+    assert_eq!(reply.header("access-control-allow-origin"), Some("capacitor://localhost"));
+}

@@ -1,12 +1,17 @@
 //! The gateway through real sockets, in front of scripted upstreams.
 
+mod accounting;
+mod actions;
 mod admin;
 mod auth;
 mod cache;
 mod compose;
 mod edge;
+mod explain;
 mod failover;
 mod file;
+mod harm;
+mod layers;
 mod lifecycle;
 mod limits;
 mod protocol;

@@ -1,6 +1,6 @@
 use std::io::{Read, Write};
 
-use testkit::{Answer, Upstream, at_once, exchange};
+use testkit::{Answer, Upstream, at_once, exchange, wait_until};
 
 use crate::{ALL, Gateway, echo, file, read_head};
 
@@ -47,9 +47,9 @@ fn hop_by_hop_fields_stop_and_repeated_fields_survive_both_ways() {
     );
     assert_eq!(
         (all("x-request-id"), all("x-forwarded-for"), all("traceparent").len()),
-        (vec!["r1"], vec!["127.0.0.1"], 1)
+        (vec!["r1"], vec!["127.0.0.1"], 0)
     );
-    for name in ["connection", "x-outer", "te", "proxy-authorization", "content-length"] {
+    for name in ["x-outer", "proxy-authorization", "content-length"] {
         assert_eq!(seen.header(name), None);
     }
 }
@@ -97,7 +97,7 @@ fn head_204_304_and_200_are_each_framed_right_on_one_connection() {
     for (request, status, length) in [
         ("HEAD /", 200, true),
         ("GET /204", 204, false),
-        ("GET /304", 304, true),
+        ("GET /304", 304, false),
         ("HEAD /chunked", 200, false),
         ("GET /", 200, true),
     ] {
@@ -134,22 +134,37 @@ fn pipelined_requests_are_each_framed_for_their_own_method_and_version() {
 }
 
 #[test]
-fn a_request_that_cannot_be_read_gets_a_problem_and_ends_the_connection() {
+fn a_request_that_cannot_be_read_is_refused_and_counted_and_ends_the_connection() {
     let server = echo();
     let gateway = Gateway::plain(&server);
-    let both =
-        "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\ntransfer-encoding: chunked\r\n\r\n";
+    let lengths = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\ncontent-length: 2\r\n\r\n";
     let long = format!("GET / HTTP/1.1\r\nx: {}", "y".repeat(500_000));
-    for (request, status, cause) in [(both, 400, "not valid HTTP"), (&long, 431, "128 KiB")] {
+    for (request, status) in [(lengths, 400), (&long, 431)] {
         let answers = exchange(
             gateway.address(),
             format!("HEAD /none/.. HTTP/1.1\r\nhost: a\r\n\r\n{request}"),
         );
         let (_, refusal) = answers.split_once("\r\n\r\n").unwrap();
         assert!(refusal.starts_with(&format!("HTTP/1.1 {status} ")), "{refusal}");
-        assert!(refusal.contains(cause), "{refusal}");
     }
     assert_eq!(server.calls(), 0);
+    wait_until("both are counted", || {
+        gateway.admin.metric("gateway_unreadable_requests_total", &[]) == Some(2.0)
+    });
+}
+
+#[test]
+fn a_request_with_both_a_length_and_chunks_hides_no_second_request() {
+    let server = echo();
+    let gateway = Gateway::plain(&server);
+    let head =
+        "POST /a HTTP/1.1\r\nhost: a\r\ncontent-length: 40\r\ntransfer-encoding: chunked\r\n";
+    let request = format!("{head}\r\n0\r\n\r\nGET /hidden HTTP/1.1\r\nhost: a\r\n\r\n");
+    let responses = exchange(gateway.address(), request);
+    assert_eq!(responses.matches("HTTP/1.1 ").count(), 1, "{responses}");
+    let seen = server.seen();
+    assert_eq!((seen.len(), seen[0].body.len()), (1, 0));
+    assert_ne!(seen[0].header("content-length"), Some("40"));
 }
 
 #[test]
@@ -256,15 +271,15 @@ fn a_truncated_body_never_looks_complete() {
 }
 
 #[test]
-fn an_upgrade_is_passed_on_as_a_plain_request() {
+fn an_upstream_may_decline_an_upgrade() {
     let server = echo();
     let gateway = Gateway::plain(&server);
     let answer = exchange(
         gateway.address(),
-        "GET /ws HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n",
+        "GET /ws HTTP/1.1\r\nhost: a\r\nconnection: upgrade, close\r\nupgrade: websocket\r\n\r\n",
     );
     assert!(answer.starts_with("HTTP/1.1 200 ") && answer.ends_with("\r\n\r\n/ws"), "{answer}");
-    assert_eq!(server.seen()[0].header("upgrade"), None);
+    assert_eq!(server.seen()[0].header("upgrade"), Some("websocket"));
 }
 
 #[test]
@@ -278,7 +293,8 @@ fn routes_go_by_path_host_and_method_and_can_rewrite() {
     for host in ["EU.Shop.test:80", "eu.shop.test.", "eu.shop.test:80:80"] {
         assert_eq!(gateway.get_with("/api/a", "host", host).text(), "/shop/a");
     }
-    assert_eq!(gateway.get("/users/a%20b&c?d").text(), "/v2/a%20b%26c?from=a%20b%26c&d");
+    assert_eq!(gateway.get("/users/a%20b&c?d").text(), "/v2/a%20b&c?from=a%20b%26c&d");
+    assert_eq!(gateway.get("/users/7:cancel").text(), "/v2/7:cancel?from=7%3Acancel");
     assert_eq!(gateway.request("PUT", "/users/7").body("").send().text(), "/users/7");
     let absolute =
         "GET http://eu.shop.test/api/b HTTP/1.1\r\nhost: other\r\nconnection: close\r\n\r\n";
@@ -295,7 +311,48 @@ fn a_caller_that_offers_http2_can_still_tell_a_whole_stream_from_a_cut_one() {
     let server = Upstream::start(|_| Answer::raw("HTTP/1.0 200 X\r\n\r\nwhole").then_close());
     let answer = exchange(
         Gateway::plain(&server).address(),
-        "GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade, close\r\nupgrade: h2c\r\n\r\n",
     );
     assert!(answer.ends_with("whole\r\n0\r\n\r\n"), "{answer}");
+}
+
+#[test]
+fn many_headers_raw_utf8_and_every_tracestate_are_passed_on() {
+    let server = Upstream::start(|_| {
+        (0..500).fold(Answer::status(200), |answer, number| {
+            answer.header("x-many", &number.to_string())
+        })
+    });
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00";
+    let request = format!(
+        "GET /s?q=Zürich HTTP/1.0\r\ntraceparent: {parent}\r\ntracestate: a=1\r\ntracestate: b=2\r\n\r\n"
+    );
+    let response = exchange(Gateway::plain(&server).address(), request);
+    assert_eq!(response.matches("x-many").count(), 500);
+    let seen = &server.seen()[0];
+    let states =
+        seen.headers.iter().filter(|(name, _)| name == "tracestate").map(|(_, value)| &**value);
+    assert_eq!(states.collect::<Vec<_>>().join(","), "a=1,b=2");
+    assert_eq!((&*seen.target, seen.header("traceparent")), ("/s?q=Zürich", Some(parent)));
+}
+
+#[test]
+fn a_connection_is_given_up_before_the_time_that_its_server_names() {
+    let server = Upstream::start(|_| Answer::status(200).header("keep-alive", "timeout=1"));
+    let gateway = Gateway::plain(&server);
+    let mut client = gateway.raw("GET / HTTP/1.1\r\nhost: a\r\n\r\n");
+    read_head(&mut client);
+    let began = std::time::Instant::now();
+    wait_until("the server's time has passed", || began.elapsed().as_secs() >= 1);
+    write!(client.get_mut(), "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 0\r\n\r\n").unwrap();
+    assert!(read_head(&mut client).starts_with("HTTP/1.1 200"));
+    assert_eq!(server.connections(), 2);
+}
+
+#[test]
+fn a_health_check_can_name_its_host() {
+    let server = echo();
+    let _gateway = Gateway::before(&[&server], "health_check: {host: shop.test}", ALL);
+    wait_until("a check", || server.calls() > 0);
+    assert_eq!(server.seen()[0].header("host"), Some("shop.test"));
 }

@@ -1,7 +1,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use actix_web::HttpRequest;
-use actix_web::http::header::{HeaderMap, X_FORWARDED_FOR};
+use actix_web::http::header::X_FORWARDED_FOR;
 use ipnet::IpNet;
 use serde::Deserialize;
 
@@ -33,13 +33,19 @@ impl TrustedProxies {
     /// `X-Forwarded-For` that is not one of them. Anything further left is the client's own word.
     pub fn client_of(&self, request: &HttpRequest) -> IpAddr {
         let peer = request.peer_addr().map_or(IpAddr::from([0, 0, 0, 0]), |peer| peer.ip());
-        self.client_behind(peer, request.headers())
+        self.client_behind(
+            peer,
+            request.headers().get_all(X_FORWARDED_FOR).map(|line| line.as_bytes()),
+        )
     }
 
-    /// Like [`client_of`](Self::client_of), from a request's peer and fields.
-    pub fn client_behind(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
-        let fields = headers.get_all(X_FORWARDED_FOR).rev();
-        self.walk_back(peer, fields.flat_map(|field| field.as_bytes().rsplit(|byte| *byte == b',')))
+    /// Like [`client_of`](Self::client_of), from a request's peer and its `X-Forwarded-For` lines.
+    pub fn client_behind<'a>(
+        &self,
+        peer: IpAddr,
+        lines: impl DoubleEndedIterator<Item = &'a [u8]>,
+    ) -> IpAddr {
+        self.walk_back(peer, lines.rev().flat_map(|line| line.rsplit(|byte| *byte == b',')))
     }
 
     fn walk_back<'a>(&self, peer: IpAddr, mut hops: impl Iterator<Item = &'a [u8]>) -> IpAddr {

@@ -47,7 +47,9 @@ pub use listener::{STALLED_READER, listen};
 pub use mimalloc::MiMalloc;
 pub use problem::{Problem, shortened};
 pub use process::{NoArgs, raise_open_file_limit, run, stop_signal};
-pub use rate_limit::{RateLimit, RateLimitSettings, Scope, describe_limit, too_many_requests};
+pub use rate_limit::{
+    LIMIT_HEADERS, RateLimit, RateLimitSettings, Scope, limit_headers, too_many_requests,
+};
 pub use running::Running;
 pub use service::Service;
 pub use settings::{Env, SettingsError};

@@ -43,7 +43,9 @@ impl RequestMiddleware {
         // Probes and scrapes would bury the real traces.
         let routine = request.path().starts_with("/health/") || request.path() == "/metrics";
         let tracer = self.tracer.as_ref().filter(|_| !routine);
-        let (context, span) = Context::accept(request.headers(), Some(self.deadline), tracer);
+        let headers =
+            request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let (context, span) = Context::accept(headers, Some(self.deadline), tracer);
         let mut record = Record {
             middleware: self,
             routes: self.routes.get_or_init(|| request.resource_map().clone()),
@@ -56,7 +58,8 @@ impl RequestMiddleware {
         };
         let (head, payload) = request.parts_mut();
         let unread = UnreadBodyGuard::hold(head.headers(), payload);
-        let request_id = context.request_id().clone();
+        let request_id = header::HeaderValue::from_maybe_shared(context.request_id().clone());
+        let request_id = request_id.expect("an id is visible ASCII");
         let served = in_a_burst(context.serve(async { next.call(request).await }));
         let Some(answer) = served.await else {
             record.status = Some(StatusCode::GATEWAY_TIMEOUT);
@@ -132,9 +135,9 @@ impl Drop for Record<'_> {
     fn drop(&mut self) {
         let endpoint = self.endpoint.take().or_else(|| self.routes.match_pattern(self.uri.path()));
         let endpoint = endpoint.as_deref().unwrap_or(UNMATCHED);
-        let left = || StatusCode::from_u16(CALLER_LEFT).unwrap_or_default();
-        let status = self.status.unwrap_or_else(left);
-        self.middleware.metrics.record(endpoint, &self.method, status, self.started.elapsed());
-        self.span.served(method_label(&self.method), endpoint, status);
+        let status = self.status.map_or(CALLER_LEFT, |status| status.as_u16());
+        let method = method_label(self.method.as_str());
+        self.middleware.metrics.record(endpoint, method, status, self.started.elapsed(), None);
+        self.span.served(method, endpoint, status);
     }
 }

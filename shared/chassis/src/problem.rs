@@ -150,14 +150,15 @@ impl From<client::Error> for Problem {
     }
 }
 
-impl From<&client::Error> for Problem {
-    fn from(error: &client::Error) -> Self {
+impl<R: upstream::ErrorResponse> From<&upstream::Error<R>> for Problem {
+    fn from(error: &upstream::Error<R>) -> Self {
+        let status = StatusCode::from_u16(error.status()).unwrap_or(StatusCode::BAD_GATEWAY);
         let code = match error.blame() {
             Blame::Overload => "overloaded",
             Blame::Caller => "deadline_exceeded",
-            Blame::Upstream => default_code(error.status()),
+            Blame::Upstream => default_code(status),
         };
-        let problem = Self::new(error.status(), error).code(code);
+        let problem = Self::new(status, error).code(code);
         problem.blaming(error.blame()).retry_after(error.retry_after())
     }
 }
@@ -189,7 +190,7 @@ impl ResponseError for Problem {
             response.insert_header((header::RETRY_AFTER, seconds as u32));
         }
         if let Some(blame) = self.blame {
-            response.insert_header(blame.header());
+            response.insert_header((Blame::HEADER, blame.as_str()));
         }
         response.json(self)
     }

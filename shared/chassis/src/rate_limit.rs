@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
-use actix_web::http::header::{HeaderMap, HeaderName};
+use actix_web::http::header::HeaderName;
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use actix_web::{Error, ResponseError};
@@ -105,7 +105,17 @@ impl RateLimit {
         } else {
             request.into_response(too_many_requests(&decision).error_response())
         };
-        describe_limit(&decision, decided_at, response.headers_mut());
+        const NAMES: [HeaderName; 3] = {
+            let [limit, remaining, reset] = LIMIT_HEADERS;
+            [
+                HeaderName::from_static(limit),
+                HeaderName::from_static(remaining),
+                HeaderName::from_static(reset),
+            ]
+        };
+        for (name, value) in NAMES.into_iter().zip(limit_headers(&decision, decided_at)) {
+            response.headers_mut().insert(name, value.into());
+        }
         Ok(response)
     }
 }
@@ -117,14 +127,17 @@ pub fn too_many_requests(decision: &Decision) -> Problem {
         .retry_after(decision.wait().unwrap_or_default())
 }
 
-/// Writes the three `X-Rate-Limit-*` fields.
-pub fn describe_limit(decision: &Decision, decided_at: SystemTime, headers: &mut HeaderMap) {
-    const LIMIT: HeaderName = HeaderName::from_static("x-rate-limit-limit");
-    const REMAINING: HeaderName = HeaderName::from_static("x-rate-limit-remaining");
-    const RESET: HeaderName = HeaderName::from_static("x-rate-limit-reset");
-    headers.insert(LIMIT, decision.limit().into());
-    headers.insert(REMAINING, decision.remaining().into());
-    headers.insert(RESET, unix_millis(decided_at + decision.reset()).into());
+/// The headers that tell a client about its rate limit.
+pub const LIMIT_HEADERS: [&str; 3] =
+    ["x-rate-limit-limit", "x-rate-limit-remaining", "x-rate-limit-reset"];
+
+/// The values of [`LIMIT_HEADERS`].
+pub fn limit_headers(decision: &Decision, decided_at: SystemTime) -> [u64; 3] {
+    [
+        decision.limit().into(),
+        decision.remaining().into(),
+        unix_millis(decided_at + decision.reset()),
+    ]
 }
 
 fn unix_millis(time: SystemTime) -> u64 {

@@ -15,6 +15,7 @@ pub struct Running {
     traces: Option<Traces>,
     shutdown_delay: Duration,
     first_work: Vec<Box<dyn FnOnce()>>,
+    stop_listeners: Option<Box<dyn FnOnce(bool) -> LocalBoxFuture<'static, ()>>>,
     last_work: Vec<LocalBoxFuture<'static, ()>>,
 }
 
@@ -38,6 +39,7 @@ impl Running {
             traces,
             shutdown_delay,
             first_work: Vec::new(),
+            stop_listeners: None,
             last_work: Vec::new(),
         }
     }
@@ -45,6 +47,22 @@ impl Running {
     /// Where it listens; the main listener comes first.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
+    }
+
+    /// Adds listeners that are not actix's, the first of which is the main one. `stop` is called
+    /// before the other servers stop, and is told whether to wait for the requests in flight.
+    #[must_use]
+    pub fn with_listeners(
+        mut self,
+        addresses: Vec<SocketAddr>,
+        stop: impl AsyncFnOnce(bool) + 'static,
+    ) -> Self {
+        let mut addresses = addresses.into_iter();
+        self.addresses.splice(..0, addresses.next());
+        self.addresses.extend(addresses);
+        self.stop_listeners =
+            Some(Box::new(|graceful| Box::pin(async move { stop(graceful).await })));
+        self
     }
 
     /// Runs `work`, such as ending long-lived answers, before waiting for the requests in flight.
@@ -70,6 +88,9 @@ impl Running {
 
     pub(crate) async fn finish(self, graceful: bool) {
         self.first_work.into_iter().for_each(|work| work());
+        if let Some(stop) = self.stop_listeners {
+            stop(graceful).await;
+        }
         for server in self.servers {
             server.stop(graceful).await;
         }

@@ -1,4 +1,5 @@
-//! Every outgoing HTTP call: pooling, the caller's context, and what counts as a failure.
+//! The services' outgoing HTTP calls, on awc. Replicas, balancing and the request context come
+//! from the `upstream` crate.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -14,28 +15,22 @@
 //! ```
 #![warn(missing_docs)]
 
-mod blame;
-mod context;
-mod error;
-mod forward;
-mod pool;
-mod replicas;
+mod call;
 mod reply;
-mod trace;
 mod transport;
-mod upstream;
-pub mod wire;
 
-pub use ::upstream::Proxy;
-pub use ::upstream::{BaseUrl, BaseUrlError, escape, escape_bytes};
-pub use ::upstream::{Trust, TrustError, crypto_provider};
-pub use blame::Blame;
-pub use context::{Context, REQUEST_ID, TIME_LEFT};
-pub use error::{Error, Fault};
-pub use forward::{
-    Content, Download, ForwardError, Forwarder, Incoming, Outgoing, UploadError, join_burst,
-};
-pub use replicas::{HealthCheck, Replica, ReplicaSettings, Replicas, Resolver};
+use actix_http::header::HeaderName;
+pub use call::{Call, Upstream};
 pub use reply::{Reply, retry_after};
-pub use trace::{Span, Tracer};
-pub use upstream::{Call, Upstream};
+pub use upstream::{
+    BaseUrl, BaseUrlError, Blame, Context, Proxy, ReplicaSettings, Resolver, Span, Tracer, Trust,
+    TrustError, crypto_provider, escape, escape_bytes, join_burst,
+};
+
+/// Why one attempt failed.
+pub type Fault = upstream::Fault<Reply>;
+/// Why a call, with all its attempts, gave no value.
+pub type Error = upstream::Error<Reply>;
+
+/// The header that names a request in every log that it passes.
+pub const REQUEST_ID: HeaderName = HeaderName::from_static(upstream::REQUEST_ID);

@@ -13,15 +13,14 @@ use actix_http::{Method, Payload, RequestHead, RequestHeadType, ResponseHead, Ur
 use actix_service::{Service, fn_service};
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 
-use crate::pool::{Pool, Pooled};
-use crate::replicas::Choice;
-use crate::wire::{CONNECT_TIMEOUT, Endpoint, joined};
-use crate::{BaseUrl, Fault, Proxy, Reply, join_burst};
-use ::upstream::tunnel;
+use upstream::pool::{IDLE, Pool, Pooled};
+use upstream::{BaseUrl, CONNECT_TIMEOUT, Choice, Endpoint, Proxy, join_burst, tunnel};
+
+use crate::{Fault, Reply};
 
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
@@ -31,7 +30,7 @@ pub(crate) struct Request<'a> {
     pub(crate) proxy: Option<&'a Proxy>,
     /// The path and the query, or the whole URL if a proxy is to relay the request.
     pub(crate) target: Uri,
-    pub(crate) fields: &'a dyn Fn(&mut HeaderMap),
+    pub(crate) headers: &'a dyn Fn(&mut HeaderMap),
     pub(crate) body: Option<&'a Bytes>,
     pub(crate) choice: Choice<'a>,
     pub(crate) idempotent: bool,
@@ -43,7 +42,7 @@ type Sending = LocalBoxFuture<'static, Result<(ResponseHead, Payload), SendReque
 
 /// An awc connector that holds one connection. A shared one would mix replicas, queue without
 /// bound, and use its connections in turn, so that those of a burst never went idle.
-struct Line {
+struct Channel {
     send: Box<dyn Fn(Rc<RequestHead>, Body) -> Sending>,
     /// Kept for its header map, which is dear to make.
     head: Rc<RequestHead>,
@@ -53,11 +52,11 @@ struct Line {
 }
 
 thread_local! {
-    static LINES: RefCell<Pool<Line>> = RefCell::default();
+    static CHANNELS: RefCell<Pool<Channel>> = RefCell::default();
 }
 
-impl Pooled for Line {
-    const POOL: &'static LocalKey<RefCell<Pool<Self>>> = &LINES;
+impl Pooled for Channel {
+    const POOL: &'static LocalKey<RefCell<Pool<Self>>> = &CHANNELS;
 }
 
 /// Boxed here, so that awc's code is compiled once and not again for each caller.
@@ -66,16 +65,21 @@ pub(crate) fn exchange(request: Request<'_>) -> LocalBoxFuture<'_, Result<Reply,
 }
 
 async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
-    let replica = request.choice.replica;
+    let endpoint = request.choice.replica.endpoint();
     join_burst().await;
-    let mut pooled = Line::unpark(replica);
-    let (line, mut head, payload) = loop {
-        let mut line = pooled.take().unwrap_or_else(|| Line::to(&request));
-        match line.send(&request).await.map_err(fault) {
-            Ok((head, payload)) => break (line, head, payload),
+    let (mut pooled, mut lost) = (Channel::unpark(endpoint, request.idempotent, |_| true), None);
+    let (channel, mut head, payload) = loop {
+        let mut channel = pooled.take().unwrap_or_else(|| Channel::to(&request));
+        match channel.send(&request).await.map_err(fault) {
+            Ok((head, payload)) => break (channel, head, payload),
             // The server closed an idle connection just as it was reused.
-            Err(Fault::Disconnected)
-                if request.idempotent && line.connect_timeout.get().is_some() => {}
+            Err(fault @ Fault::Disconnected(_))
+                if request.idempotent && channel.connect_timeout.get().is_some() =>
+            {
+                lost = Some(fault)
+            }
+            // The request may have crashed the server, so it must not now count as unsent.
+            Err(fault) if fault.is_unsent() => return Err(lost.unwrap_or(fault)),
             Err(fault) => return Err(fault),
         }
     };
@@ -84,23 +88,31 @@ async fn send_and_read(request: Request<'_>) -> Result<Reply, Fault> {
         return Err(Fault::unusable(format!("an interim {}", head.status)));
     }
     let body = read(payload, request.largest_reply).await?;
-    line.park(replica);
+    channel.park(endpoint.id(), IDLE);
     Ok(Reply { status: head.status, headers: std::mem::take(&mut head.headers), body })
 }
 
 async fn read(mut payload: Payload, limit: usize) -> Result<Bytes, Fault> {
     let mut whole = Bytes::new();
     while let Some(piece) = payload.next().await {
-        let piece = piece.map_err(|_| Fault::Disconnected)?;
+        let piece =
+            piece.map_err(|error| Fault::disconnected(io::Error::other(error.to_string())))?;
         if whole.len() + piece.len() > limit {
-            return Err(Fault::unusable(format!("over {limit} bytes")));
+            return Err(Fault::Oversized(format!("over {limit} bytes")));
         }
-        whole = joined(whole, piece);
+        // Most bodies come in one piece, which is not copied.
+        whole = if whole.is_empty() {
+            piece
+        } else {
+            let mut both = BytesMut::from(whole);
+            both.extend_from_slice(&piece);
+            both.freeze()
+        };
     }
     Ok(whole)
 }
 
-impl Line {
+impl Channel {
     fn to(request: &Request<'_>) -> Self {
         let endpoint = request.choice.replica.endpoint();
         let is_https = request.origin.url().scheme() == "https";
@@ -147,9 +159,13 @@ impl Line {
         let head = Rc::make_mut(&mut self.head);
         head.headers.clear();
         (head.method, head.uri) = (request.method.clone(), request.target.clone());
-        head.headers.insert(header::HOST, request.choice.replica.endpoint().host().clone());
+        let host = request.choice.replica.endpoint().host().clone();
+        head.headers.insert(
+            header::HOST,
+            HeaderValue::from_maybe_shared(host).expect("an authority is ASCII"),
+        );
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        (request.fields)(&mut head.headers);
+        (request.headers)(&mut head.headers);
         let body = match request.body {
             Some(body) => Body::Left { body: body.clone() },
             None => Body::Right { body: body::None::new() },
@@ -160,15 +176,19 @@ impl Line {
 
 fn fault(error: SendRequestError) -> Fault {
     match error {
-        SendRequestError::Connect(ConnectError::Io(error)) => Fault::unreachable(error),
+        SendRequestError::Connect(ConnectError::Io(error)) => Fault::connect_failed(error),
         SendRequestError::Connect(ConnectError::Timeout) => {
-            Fault::unreachable(io::ErrorKind::TimedOut)
+            Fault::connect_failed(io::ErrorKind::TimedOut)
         }
-        SendRequestError::Response(ParseError::Io(_) | ParseError::Incomplete) => {
-            Fault::Disconnected
+        SendRequestError::Response(ParseError::Io(error)) => Fault::disconnected(error),
+        SendRequestError::Response(ParseError::Incomplete) => {
+            Fault::disconnected(io::ErrorKind::UnexpectedEof)
+        }
+        SendRequestError::Response(ParseError::TooLarge) => {
+            Fault::Oversized("its head is over 96 headers or 128 KiB".into())
         }
         SendRequestError::Response(error) => Fault::unusable(error),
         // This includes `Connect(Disconnected)`, which can come after the whole request was sent.
-        _ => Fault::Disconnected,
+        other => Fault::disconnected(io::Error::other(other.to_string())),
     }
 }

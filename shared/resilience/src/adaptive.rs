@@ -30,6 +30,7 @@ const FRUITLESS_CUT: f64 = 3.0;
 
 /// The settings of an [`AdaptiveLimit`].
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Adaptive {
     /// The limit never falls below this (8).
@@ -40,6 +41,7 @@ pub struct Adaptive {
     pub tolerance: f64,
     /// And so is this much on top, which keeps noise on fast calls from shedding any (20 ms).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub slack: Duration,
 }
 

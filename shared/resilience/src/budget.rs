@@ -13,6 +13,7 @@ const PRICE: u64 = 100;
 
 /// The settings of a [`RetryBudget`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     /// Each call earns this percentage of a retry (20).

@@ -10,6 +10,7 @@ use std::{
 /// Starts a second attempt when the first is slower than recent ones. The first success wins and
 /// the other is dropped. Hedges are paid from the retry budget, or from a default one.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Hedge {
     /// The quantile of recent latency that the delay follows (0.9).
@@ -18,12 +19,15 @@ pub struct Hedge {
     pub factor: f64,
     /// The shortest delay (10 ms).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub min_delay: Duration,
     /// The longest delay (5 s).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub max_delay: Duration,
     /// The delay until a call has succeeded (50 ms).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub first_delay: Duration,
 }
 

@@ -63,6 +63,8 @@ impl Connector {
         }
         socket.stop_limiting_reads();
         let mut builder = http2::Builder::new(LocalExecutor);
+        // gRPC servers fail the streams past their limit that come before their settings are acknowledged.
+        builder.initial_max_send_streams(0);
         // The connection's window covers every stream, so that a slow reader holds up no other.
         builder.initial_connection_window_size(STREAM_WINDOW * MOST_STREAMS);
         builder.initial_stream_window_size(STREAM_WINDOW).max_header_list_size(LARGEST_HEAD as u32);

@@ -23,6 +23,9 @@ use crate::meter::Meter;
 use crate::request_body::RequestBody;
 use crate::socket::Socket;
 
+/// RFC 9113 advises servers to allow at least this many.
+const USUAL_STREAMS: usize = 100;
+
 /// How long it took to open a connection.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
@@ -77,7 +80,11 @@ impl Connection {
         timing: Timing,
     ) -> Self {
         let allowed = |connection: &http2::Connection<_, _, _>| {
-            connection.current_max_send_streams().clamp(1, MOST_STREAMS as usize)
+            match connection.current_max_send_streams() {
+                // The server has not said yet, and h2 holds every stream back until it does.
+                0 => USUAL_STREAMS,
+                allowed => allowed.min(MOST_STREAMS as usize),
+            }
         };
         let most_streams = Rc::new(Cell::new(allowed(&connection)));
         let published = most_streams.clone();

@@ -34,6 +34,12 @@ impl MemoryBudget {
         self.0.used.load(Relaxed)
     }
 
+    /// Whether `bytes` could be reserved at this moment.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.used().saturating_add(bytes) <= self.0.limit
+            && self.0.parent.as_ref().is_none_or(|parent| parent.has_room_for(bytes))
+    }
+
     /// A reservation of no bytes, which can grow.
     pub fn empty(&self) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }

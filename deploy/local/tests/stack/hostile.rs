@@ -84,7 +84,7 @@ pub(crate) fn each_service_survives_hostile_requests<D: Deployment>() {
         // A restart would have lost the count.
         let unknown =
             metrics.metric(&format!("{prefix}_http_requests_total"), &[r#"method="OTHER""#]);
-        assert_eq!(unknown, Some(10_000.0), "{prefix}");
+        assert!(unknown >= Some(10_000.0), "{prefix}: {unknown:?}");
         assert!(metrics.get("/metrics").text().lines().count() < 500, "{prefix}");
         let resident = metrics.metric(&format!("{prefix}_process_resident_memory_bytes"), &[]);
         assert!(

@@ -1,7 +1,6 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use actix_web::http::{Method, StatusCode};
 use foldhash::HashMap;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{BoundCounter, BoundHistogram, Counter, Histogram};
@@ -19,14 +18,16 @@ const BUCKETS_IN_SECONDS: [f64; 16] = [
 pub struct HttpMetrics {
     requests: Counter<u64>,
     durations: Histogram<f64>,
+    bytes: [Counter<u64>; 2],
     by_endpoint: RefCell<HashMap<Box<str>, Vec<Series>>>,
 }
 
 struct Series {
     method: &'static str,
-    status: StatusCode,
+    status: u16,
     requests: BoundCounter<u64>,
     durations: BoundHistogram<f64>,
+    bytes: Option<[BoundCounter<u64>; 2]>,
 }
 
 impl HttpMetrics {
@@ -40,44 +41,67 @@ impl HttpMetrics {
                 .build(),
             durations: meter
                 .f64_histogram("http_request_duration_seconds")
-                .with_description("Time until the response head")
+                .with_description("Time that a request took")
                 .with_boundaries(BUCKETS_IN_SECONDS.to_vec())
                 .build(),
+            bytes: [
+                ("http_request_bytes", "Bytes of request bodies"),
+                ("http_response_bytes", "Bytes of response bodies"),
+            ]
+            .map(|(name, help)| meter.u64_counter(name).with_description(help).build()),
             by_endpoint: RefCell::default(),
         }
     }
 
-    /// `endpoint` is a route's pattern, never the caller's path, so that series stay bounded.
-    pub fn record(&self, endpoint: &str, method: &Method, status: StatusCode, took: Duration) {
-        let method = method_label(method);
+    /// `endpoint` is a route's pattern, never the client's path, and `method` is one of
+    /// [`METHOD_LABELS`], so that series stay bounded. `bytes` are those of the request's body and
+    /// the response's, if they are counted.
+    pub fn record(
+        &self,
+        endpoint: &str,
+        method: &'static str,
+        status: u16,
+        took: Duration,
+        bytes: Option<[u64; 2]>,
+    ) {
         let mut by_endpoint = self.by_endpoint.borrow_mut();
         let known = by_endpoint.get(endpoint).and_then(|all| {
             all.iter().find(|series| series.status == status && series.method == method)
         });
         match known {
-            Some(series) => series.record(took),
+            Some(series) => series.record(took, bytes),
             None => {
-                let series = self.bind(endpoint, method, status);
-                series.record(took);
+                let series = self.bind(endpoint, method, status, bytes.is_some());
+                series.record(took, bytes);
                 by_endpoint.entry(endpoint.into()).or_default().push(series);
             }
         }
     }
 
-    fn bind(&self, endpoint: &str, method: &'static str, status: StatusCode) -> Series {
+    fn bind(
+        &self,
+        endpoint: &str,
+        method: &'static str,
+        status: u16,
+        counts_bytes: bool,
+    ) -> Series {
         let labels = [
             KeyValue::new("endpoint", endpoint.to_owned()),
             KeyValue::new("method", method),
-            KeyValue::new("status", status.as_str().to_owned()),
+            KeyValue::new("status", status.to_string()),
         ];
         let (requests, durations) =
             (self.requests.bind(&labels), self.durations.bind(&labels[..2]));
-        Series { method, status, requests, durations }
+        let bytes =
+            counts_bytes.then(|| self.bytes.each_ref().map(|counter| counter.bind(&labels[..1])));
+        Series { method, status, requests, durations, bytes }
     }
 }
 
 impl Series {
-    fn record(&self, took: Duration) {
+    fn record(&self, took: Duration, bytes: Option<[u64; 2]>) {
+        let counted = self.bytes.iter().flatten().zip(bytes.into_iter().flatten());
+        counted.filter(|(_, bytes)| *bytes > 0).for_each(|(counter, bytes)| counter.add(bytes));
         self.requests.add(1);
         self.durations.record(took.as_secs_f64());
     }
@@ -85,10 +109,14 @@ impl Series {
 
 /// Every label that a method can have. Callers can make up methods, and those share the last.
 pub const METHOD_LABELS: [&str; 8] =
-    ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", OTHER];
-const OTHER: &str = "OTHER";
+    ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "OTHER"];
+
+/// The position of a method's label in [`METHOD_LABELS`].
+pub fn method_index(method: &str) -> usize {
+    METHOD_LABELS.iter().position(|known| *known == method).unwrap_or(METHOD_LABELS.len() - 1)
+}
 
 /// One of [`METHOD_LABELS`].
-pub fn method_label(method: &Method) -> &'static str {
-    METHOD_LABELS.into_iter().find(|known| *known == method.as_str()).unwrap_or(OTHER)
+pub fn method_label(method: &str) -> &'static str {
+    METHOD_LABELS[method_index(method)]
 }

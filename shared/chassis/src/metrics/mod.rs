@@ -7,7 +7,7 @@ mod process;
 use std::sync::Arc;
 
 pub(crate) use breakers::BreakerSource;
-pub use http::{HttpMetrics, METHOD_LABELS, method_label};
+pub use http::{HttpMetrics, METHOD_LABELS, method_index, method_label};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{BoundCounter, Meter, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
@@ -90,6 +90,17 @@ impl Metrics {
     ) {
         let counter = self.meter().u64_observable_counter(name).with_description(help);
         counter.with_callback(move |series| series.observe(count(), &[])).build();
+    }
+
+    /// The gauge `PREFIX_NAME`, read from `level` at each scrape.
+    pub fn observe_level(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        level: impl Fn() -> u64 + Send + Sync + 'static,
+    ) {
+        let gauge = self.meter().u64_observable_gauge(name).with_description(help);
+        gauge.with_callback(move |series| series.observe(level(), &[])).build();
     }
 
     /// The page for `/metrics`.

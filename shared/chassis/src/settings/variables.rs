@@ -30,8 +30,20 @@ pub fn parse_yaml_with_variables<T: DeserializeOwned>(
             format!("{MARK}{}{MARK}", late.len() - 1)
         })
     });
-    let mut tree = if late.is_empty() { Value::Null } else { parse_yaml(origin, &text)? };
-    if !fill(&mut tree, &late).map_err(|reason| SettingsError::new(origin, reason))? {
+    let needs_tree = !late.is_empty() || text.contains("<<");
+    let written: Value = if needs_tree { parse_yaml(origin, &text)? } else { Value::Null };
+    let mut tree = written.clone();
+    // A merged map may itself merge another, so this goes on until nothing changes.
+    loop {
+        let before = tree.clone();
+        tree.apply_merge().map_err(|error| SettingsError::new(origin, error))?;
+        if tree == before {
+            break;
+        }
+    }
+    if !fill(&mut tree, &late).map_err(|reason| SettingsError::new(origin, reason))?
+        && tree == written
+    {
         return parse_yaml(origin, &text);
     }
     let text = yaml_serde::to_string(&tree).map_err(|reason| SettingsError::new(origin, reason))?;

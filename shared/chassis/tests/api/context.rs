@@ -29,7 +29,9 @@ fn a_caller_cannot_lengthen_the_deadline_or_plant_an_unusable_id() {
     let reply = request.header("x-time-left-ms", "999999").send();
     let seen = &shop.upstream.seen()[0];
     assert!(seen.header("x-time-left-ms").unwrap().parse::<u32>().unwrap() < 10_000);
-    assert_eq!(reply.header("x-request-id"), Some(&seen.header("traceparent").unwrap()[3..35]));
+    assert_eq!(reply.header("x-request-id").map(str::len), Some(32));
+    assert_eq!(reply.header("x-request-id"), seen.header("x-request-id"));
+    assert_eq!(seen.header("traceparent"), None, "no trace is invented while tracing is off");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_get_is_escaped_bare_pooled_and_not_redirected() {
 fn a_post_that_may_have_arrived_is_sent_once() {
     let server = testkit::Upstream::start(|_| Answer::close());
     let error = System::new().block_on(post(&calling(&server.url(), 3))).unwrap_err();
-    assert_eq!((server.calls(), error.status().as_u16()), (1, 502));
+    assert_eq!((server.calls(), error.status()), (1, 502));
 }
 
 #[test]

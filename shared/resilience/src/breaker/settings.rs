@@ -5,12 +5,14 @@ use std::time::Duration;
 
 /// The settings of a [`CircuitBreaker`]. It opens when any rule that is set is met.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Breaker {
     /// Opens at this share of failures in the window (0.5).
     pub failure_rate: Option<f64>,
     /// A call that takes this long is slow (none is, unless this is set).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub slow_call: Option<Duration>,
     /// Opens at this share of slow calls in the window (1.0).
     pub slow_call_rate: f64,
@@ -20,24 +22,29 @@ pub struct Breaker {
     pub failures_per_interval: Option<u32>,
     /// The period of `failures_per_interval`, which starts at its first failure (60 s).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub interval: Duration,
     /// The window holds this many of the latest calls (100).
     pub window: u32,
     /// If set, the window holds the calls of this long a time instead.
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub window_time: Option<Duration>,
     /// Rates are judged once the window holds this many calls, or is full (10).
     pub min_calls: u32,
     /// How long it stays open (30 s).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub open_for: Duration,
     /// If set, each failed round of probes doubles the open period, up to this.
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub max_open_for: Option<Duration>,
     /// The trial calls that decide a half-open breaker, by their failure rate (3).
     pub probes: u32,
     /// A probe still running after this long has failed (30 s).
     #[serde(with = "humantime_serde")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub probe_timeout: Duration,
 }
 

@@ -1,7 +1,0 @@
-use tokio::net::TcpStream;
-use tokio_rustls::client::TlsStream;
-
-pub(super) enum Socket {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
-}

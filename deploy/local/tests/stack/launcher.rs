@@ -118,7 +118,7 @@ fn with_the_settings_that_kubernetes_gives_it_every_banking_route_needs_the_key(
     for path in banking.iter().map(String::as_str).chain(["/overview/1001", "/actuator/health"]) {
         let with = |key| gateway.request("GET", path).header("x-api-key", key).send().status;
         assert_eq!([gateway.get(path).status, with("open barley")], [401, 401], "{path}");
-        assert!([200, 403, 405].contains(&with("open sesame")), "{path}");
+        assert!([200, 405].contains(&with("open sesame")), "{path}");
     }
     gateway.get("/joke").ok();
     assert_eq!(gateway.get("/docs/transfers.json").status, 404);

@@ -27,6 +27,8 @@ pub(crate) struct CsvRows {
     /// The place of each column in a record. One with no name and no values is left out.
     places: Vec<usize>,
     header: ByteRecord,
+    /// Whether a space follows each separator of the header, as in a file that was typed.
+    is_spaced: bool,
     /// Lines of text above the header, which are left out.
     pub titles: usize,
 }
@@ -138,7 +140,9 @@ impl CsvRows {
                 places.push(place);
             }
         }
-        Ok(Self { records, record: ByteRecord::new(), names, places, header, titles })
+        let is_spaced =
+            header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(b" "));
+        Ok(Self { is_spaced, records, record: ByteRecord::new(), names, places, header, titles })
     }
 
     pub(crate) fn names(&self) -> &[String] {
@@ -160,7 +164,10 @@ impl CsvRows {
         } else if places.len() > 1 && record.as_slice() == self.header.as_slice() {
             return Err(error_in(record, "the header is repeated here; remove this line".into()));
         }
-        let cell = |place: &usize| Ok(Value::Text(text(&record[*place], record)?.into()));
+        let cell = |place: &usize| {
+            let value = text(&record[*place], record)?;
+            Ok(Value::Text(if self.is_spaced { value.trim() } else { value }.into()))
+        };
         places.iter().map(cell).collect::<Result<_, _>>().map(Some)
     }
 }

@@ -54,7 +54,7 @@ impl FileSource {
             );
         }
         let (mut rows, mut total) = (Rows::open(&file, &[])?, 0);
-        let (mut kinds, mut digest) = (Vec::new(), Sha256::new());
+        let (mut kinds, mut last, mut digest) = (Vec::new(), Vec::new(), Sha256::new());
         while let Some(values) = rows.next()? {
             kinds.resize(values.len(), None);
             for (value, kind) in values.iter().zip(&mut kinds) {
@@ -63,7 +63,12 @@ impl FileSource {
                 digest.update([0xfe]);
             }
             digest.update([0xff]);
-            total += 1;
+            (total, last) = (total + 1, values);
+        }
+        let label = last.iter().map(Value::text).find(|text| !text.is_empty()).unwrap_or_default();
+        if ["total", "totals", "grand total", "sum"].contains(&&*label.trim().to_lowercase()) {
+            let path = file.path.display();
+            log::warn!("{path}: the last row starts with `{label}`, and is sent like any other");
         }
         let names: Vec<String> = match rows {
             Rows::Json(rows) => rows.names.into_iter().collect(),

@@ -215,6 +215,9 @@ impl<'a> Fetcher<'a> {
             self.parts.tally.borrow_mut().requests += u64::from(attempt.was_sent());
             self.settle(attempt, now);
         }
+        if !more_rows {
+            self.pace.set_rows_left(self.queue.len());
+        }
         if self.busy_workers > 0 || !self.queue.is_empty() {
             self.last_busy = now;
         } else if !more_rows || now - self.last_busy > IDLE_VERDICT {

@@ -22,6 +22,8 @@ pub(super) struct Pace {
     next_send: Instant,
     period: Period,
     rise: f64,
+    /// How many rows are left, once the last has been read.
+    rows_left: Option<usize>,
     cuts: Option<Cuts>,
     refusals_in_a_row: u32,
     /// When the refusals in a row began.
@@ -102,6 +104,7 @@ impl Pace {
             next_send: now,
             period: Period::at(now),
             rise: FIRST_RISE,
+            rows_left: None,
             cuts: None,
             refusals_in_a_row: 0,
             refused_since: None,
@@ -121,6 +124,10 @@ impl Pace {
     /// Whether the API is refusing everything, so that a refusal says nothing about its row.
     pub(super) fn is_refusing_all(&self) -> bool {
         self.refusals_in_a_row >= REFUSALS_IN_A_ROW
+    }
+
+    pub(super) fn set_rows_left(&mut self, rows: usize) {
+        self.rows_left = Some(rows);
     }
 
     /// How long until the next request may be sent.
@@ -218,7 +225,10 @@ impl Pace {
     fn adjust(&mut self, seconds: f64) {
         let Period { sent, refused, .. } = self.period;
         let (offered, accepted) = (f64::from(sent), f64::from(self.period.accepted()) / seconds);
-        if f64::from(refused) <= offered * FIRST_RISE {
+        // Near the end, the wait after one refusal would cost more than a higher rate could gain.
+        if self.rows_left.is_some_and(|rows| rows as f64 <= 3.0 * accepted) {
+            self.rate = if refused > 0 { accepted * (1.0 - FIRST_RISE) } else { self.rate };
+        } else if f64::from(refused) <= offered * FIRST_RISE {
             // A limit that held nothing back has not been tested.
             if offered >= 0.8 * self.rate * seconds {
                 self.rise = if refused == 0 { self.rise } else { FIRST_RISE };

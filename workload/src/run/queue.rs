@@ -22,6 +22,10 @@ pub(super) struct Queue {
 }
 
 impl Queue {
+    pub(super) fn len(&self) -> usize {
+        self.fresh.len() + self.waiting.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.fresh.is_empty() && self.waiting.is_empty()
     }

@@ -76,7 +76,7 @@ fn a_csv_gives_the_same_requests_however_it_was_saved() {
     let saved: [Vec<u8>; 6] = [
         "id,name\n1,\"Zoë, A\"\n2,B".into(),
         "\u{feff}ID;Name\r\n1;Zoë, A\r\n2;B\r\n;\r\n\r\n".into(),
-        "Customers, 2027\n\n id | name \n1|Zoë, A\n\n2|B\n".into(),
+        "Customers, 2027\n\n id | name \n1 | Zoë, A\n\n2 | B\n".into(),
         "Customers,,\n,,\nid,name,\n1,\"Zoë, A\",\n2,B,\n".into(),
         "sep=;\nid;name\n1;Zoë, A\n2;B\n".into(),
         utf16.collect(),

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, Mutex, RwLock},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -58,4 +61,49 @@ fn the_rows_of_a_killed_or_frozen_worker_end_with_one_result() {
     assert!(frozen.wait_for_exit().success());
     assert_eq!(db.rows("count(*), count(DISTINCT id)", "results"), ["300|300"]);
     assert!(keys(&api).len() == 300 && api.calls() < 340);
+}
+
+/// Relays to `port`, but passes nothing on while `cable` is locked for writing. Gives its own port.
+fn relay(port: u16, cable: Arc<RwLock<()>>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    let copy = move |mut from: TcpStream, mut to: TcpStream| {
+        let cable = cable.clone();
+        thread::spawn(move || {
+            let mut buffer = [0; 16 << 10];
+            while let Ok(read @ 1..) = from.read(&mut buffer) {
+                drop(cable.read());
+                _ = to.write_all(&buffer[..read]);
+            }
+            _ = to.shutdown(std::net::Shutdown::Both);
+        });
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            copy(client.try_clone().unwrap(), server.try_clone().unwrap());
+            copy(server, client);
+        }
+    });
+    own_port
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_worker_that_is_cut_off_loses_its_rows_and_stores_none_twice() {
+    let (db, cable) = (Db::postgres().with_items(300), Arc::<RwLock<()>>::default());
+    let Db::Postgres(server) = &db else { unreachable!() };
+    let port = relay(server.port(), cable.clone()).to_string();
+    let api = Upstream::start(|seen| match seen.header("x-worker") {
+        Some("healthy") => echo(seen),
+        _ => echo(seen).after(Duration::from_millis(500)),
+    });
+    let ports = ["PROVIDER_SOURCE", "WRITER_SINK"].map(|side| format!("{side}_CREDENTIALS_PORT"));
+    let mut cut = worker(&db, &api, "cut").with(&[(&ports[0], &port), (&ports[1], &port)]).start();
+    cut.wait_until("it has rows", |_| api.calls() > 0);
+    let unplugged = cable.write();
+    worker(&db, &api, "healthy").succeeds();
+    drop(unplugged);
+    assert!(cut.wait_for_exit().success());
+    assert_eq!(db.rows("count(*), count(DISTINCT id)", "results"), ["300|300"]);
 }

@@ -18,6 +18,7 @@
 mod background;
 mod body;
 mod client_address;
+mod connection_memory;
 mod extract;
 mod health;
 mod json_response;
@@ -30,6 +31,7 @@ mod problem;
 mod process;
 mod rate_limit;
 mod running;
+mod server;
 mod service;
 pub mod settings;
 mod start_error;

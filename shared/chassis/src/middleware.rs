@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use actix_web::body::BoxBody;
 use actix_web::dev::{Payload, ResourceMap, ServiceRequest, ServiceResponse};
 use actix_web::error::InternalError;
-use actix_web::http::{Method, StatusCode, Uri, header};
+use actix_web::http::{ConnectionType, Method, StatusCode, Uri, header};
 use actix_web::middleware::Next;
 use actix_web::{Error, ResponseError};
 use client::{Blame, Context, REQUEST_ID, Span, Tracer};
 
 use crate::Problem;
+use crate::connection_memory::Usage;
 use crate::metrics::{HttpMetrics, method_label};
 use crate::unread_body::UnreadBodyGuard;
 
@@ -77,6 +78,9 @@ impl RequestMiddleware {
             response = explain_routing_error(response);
         }
         response.headers_mut().insert(REQUEST_ID, request_id);
+        if response.request().conn_data().is_some_and(Usage::should_close) {
+            response.response_mut().head_mut().set_connection_type(ConnectionType::Close);
+        }
         if let Some(unread) = unread {
             let (request, answer) = response.into_parts();
             response = ServiceResponse::new(request, unread.attach(answer));

@@ -8,11 +8,12 @@ use actix_web::dev::Server;
 use actix_web::http::header::ContentType;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Bytes, ServiceConfig};
-use actix_web::{App, HttpResponse, HttpServer};
+use actix_web::{App, HttpResponse};
 use client::Tracer;
 use resilience::{CircuitBreaker, Redis, Transition};
 
 use crate::body::BodyBudget;
+use crate::connection_memory::ConnectionMemory;
 use crate::metrics::{BreakerSource, HttpMetrics, Metrics};
 use crate::middleware::RequestMiddleware;
 use crate::settings::ServerSettings;
@@ -20,8 +21,6 @@ use crate::traces::Traces;
 use crate::{Env, Health, Running, STALLED_READER, StartError, listen, logs, openapi};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
-/// Longer than clients keep idle connections, so that they close first and lose no request.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
 
 /// A service that is being put together. Build shared state, then call [`Service::start`].
 pub struct Service {
@@ -143,7 +142,7 @@ impl Service {
         let budget = BodyBudget::megabytes(self.settings.body_budget_mb);
         let (metrics, health) = (self.metrics.clone(), self.health.clone());
         let (tracer, deadline) = (self.tracer(), self.deadline);
-        let mut server = HttpServer::new(move || {
+        let app = move || {
             let middleware = Rc::new(RequestMiddleware {
                 metrics: HttpMetrics::new(&metrics),
                 tracer: tracer.clone(),
@@ -167,16 +166,10 @@ impl Service {
                     let middleware = middleware.clone();
                     async move { middleware.around(request, next).await }
                 }))
-        })
-        .keep_alive(KEEP_ALIVE)
-        // Otherwise a handler would go on working for a caller who has closed the connection.
-        .h1_allow_half_closed(false)
-        .disable_signals()
-        .shutdown_timeout(deadline.as_secs() + 1);
-        if let Some(workers) = self.settings.workers {
-            server = server.workers(workers.get());
-        }
-        let server = server.listen(listener).map_err(failed)?.run();
+        };
+        let memory = ConnectionMemory::within(self.settings.memory_limit_mb);
+        let server = crate::server::serve(listener, self.settings.workers, memory, deadline, app);
+        let server = server.map_err(failed)?;
         Ok(self.running(vec![(address, server)]))
     }
 

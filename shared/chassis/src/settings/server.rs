@@ -24,6 +24,8 @@ pub struct ServerSettings {
     pub log_encoding: Encoding,
     /// `BODY_BUDGET_MB`: memory for all the request bodies in flight.
     pub body_budget_mb: u32,
+    /// `MEMORY_LIMIT_MB`: the cap that connections must fit; the container's unless set.
+    pub memory_limit_mb: Option<u32>,
     /// `SHUTDOWN_DELAY`: how long to go on serving, with readiness failing, after SIGTERM.
     #[serde(with = "humantime_serde")]
     pub shutdown_delay: Duration,
@@ -42,6 +44,7 @@ impl Default for ServerSettings {
             log_level: None,
             log_encoding: Encoding::Console,
             body_budget_mb: 128,
+            memory_limit_mb: None,
             shutdown_delay: Duration::ZERO,
             traces: None,
         }

@@ -78,3 +78,26 @@ fn an_endless_body_that_nobody_reads_does_not_keep_its_connection() {
         "POST /nowhere HTTP/1.1\r\nhost: shop\r\ntransfer-encoding: chunked\r\n\r\n1\r\nx\r\n";
     assert!(exchange(shop.service.address(), request).contains("connection: close"));
 }
+
+#[test]
+fn large_requests_take_turns_at_the_read_buffers_and_small_ones_need_none() {
+    // That leaves room for eight large read buffers.
+    let shop = shop(&[("MEMORY_LIMIT_MB", "16")]);
+    let stalled: Vec<_> = (0..20)
+        .map(|_| {
+            let mut holder = TcpStream::connect(shop.service.address()).unwrap();
+            holder
+                .write_all((head("content-length: 20001") + &"x".repeat(20_000)).as_bytes())
+                .unwrap();
+            holder
+        })
+        .collect();
+    let hurried = head("content-length: 50000\r\nx-time-left-ms: 200") + &"x".repeat(50_000);
+    wait_until("a large request has to wait", || {
+        exchange(shop.service.address(), &*hurried).starts_with("HTTP/1.1 408")
+    });
+    assert_eq!(shop.http.post("/size", "small").ok(), 5);
+    drop(stalled);
+    let sizes = testkit::at_once(30, |_| shop.http.post("/size", "x".repeat(50_000)).ok());
+    assert_eq!(sizes, [50_000; 30]);
+}

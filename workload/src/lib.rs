@@ -1,6 +1,6 @@
 //! A load and batch runner.
 //!
-//! [`run`] makes a request for each row of a table and stores each result, through crashes and
+//! [`run`] makes a request for each row of a file or a table and stores each result, through crashes and
 //! outages. [`load`] offers load and measures it. Both send through one HTTP engine that never
 //! resends by itself, so their counts are exact.
 //!

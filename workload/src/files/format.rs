@@ -33,6 +33,8 @@ pub(crate) enum ReadError {
     Line(u64, String),
     #[error("the file has no header line")]
     NoHeader,
+    #[error("the file has no object with a member, so its columns are not known")]
+    NoColumns,
 }
 
 /// A row that is longer is taken for a mistake, such as a quote that is never closed.

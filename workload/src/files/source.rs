@@ -71,6 +71,7 @@ impl FileSource {
             log::warn!("{path}: the last row starts with `{label}`, and is sent like any other");
         }
         let names: Vec<String> = match rows {
+            Rows::Json(rows) if rows.names.is_empty() => return Err(ReadError::NoColumns),
             Rows::Json(rows) => rows.names.into_iter().collect(),
             Rows::Csv(rows) => {
                 if rows.titles > 0 {

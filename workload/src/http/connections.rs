@@ -18,7 +18,7 @@ const NAME_LIFETIME: Duration = Duration::from_secs(30);
 /// The limit for each of several addresses, so that a dead one leaves time for the next.
 const LIMIT_PER_ADDRESS: Duration = Duration::from_secs(30);
 /// What one thread's connections share for read buffers beyond their first 8 KiB.
-const READ_BUDGET: usize = 16 << 20;
+const READ_BUDGET: usize = 8 << 20;
 
 /// How to reach a server. The proxy comes from `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`.
 #[derive(Clone, Debug, Default)]

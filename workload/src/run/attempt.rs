@@ -20,7 +20,7 @@ use crate::{
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 /// The memory for bodies that are being read, or wait to become results.
-const BODY_BUDGET: usize = 32 << 20;
+const BODY_BUDGET: usize = 16 << 20;
 
 pub(super) struct Sender<'a> {
     pub origin: Origin,

@@ -27,7 +27,7 @@ pub use options::{Continuous, Options, Warmup};
 pub use parts::{Page, RequestBuilder, ResponseMapper, Sink, Source, StoreError};
 pub use request::{RequestShape, SentColumns, Templated};
 pub use runner::Runner;
-pub(crate) use shared::Coordinator;
+pub(crate) use shared::{Call, Coordinator};
 pub use summary::{MaxFailed, Summary};
 pub use task::{NO_ANSWER, RESULT_COLUMNS, TaskResult};
 pub(crate) use task::{is_failure, is_result_column};

@@ -17,7 +17,7 @@ const TURN: Duration = Duration::from_millis(100);
 /// How soon to look again when only the database can change the answer.
 const POLL: Duration = Duration::from_millis(5);
 
-type Call<'a, T> = LocalBoxFuture<'a, Result<T, StoreError>>;
+pub(crate) type Call<'a, T> = LocalBoxFuture<'a, Result<T, StoreError>>;
 
 /// What the workers of a run agree through. All times are on its clock, never a worker's.
 pub(crate) trait Coordinator {

@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::FutureExt;
 use sql::{Argument, Database, Limits};
 
 use super::Server;
-use crate::run::{Coordinator, StoreError};
+use crate::run::{Call, Coordinator, StoreError};
 
 /// A call on a connection that has been cut is given up after this long, and made again.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -60,8 +60,6 @@ impl Leases {
         Ok(self.0.run(async |db| db.fetch(sql, arguments, |row| row.get(0)).await).await?)
     }
 }
-
-type Call<'a, T> = LocalBoxFuture<'a, Result<T, StoreError>>;
 
 fn seconds(length: Duration) -> Argument<'static> {
     Argument::Real(length.as_secs_f64())

@@ -5,7 +5,7 @@ use std::{
         Mutex,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use testkit::{Answer, Certificate, Seen, Upstream};
@@ -222,4 +222,14 @@ fn a_token_is_replaced_before_it_expires_and_a_refused_client_stops_the_run() {
     let mut job = with_oauth2(Job::new(&db, &api, &db), &issuer).arg("--restart");
     job.fails("refused the client: status 401 invalid_client");
     assert_eq!((api.calls(), db.count("results")), (4, 4));
+}
+
+#[test]
+fn a_row_that_alone_is_always_refused_ends_with_its_429() {
+    let db = Db::sqlite().with_items(500);
+    let api = Upstream::start(|seen| match id_of(seen) {
+        1 => Answer::status(429),
+        _ => echo(seen).after(Duration::from_millis(40)),
+    });
+    Job::new(&db, &api, &db).fails("(200: 499, 429: 1)");
 }

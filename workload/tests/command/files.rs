@@ -98,6 +98,7 @@ fn a_bad_file_is_named_by_its_line_before_any_request() {
         ("in.csv", b"id,name\n1,caf\xe9\n", "line 2: it is not UTF-8"),
         ("in.csv", b"id,Id\n1,2\n", "two input columns"),
         ("in.csv", b"", "no header"),
+        ("in.jsonl", b"\n", "no object"),
         ("in.jsonl", b"{\"id\":1}\n\n[2]\n", "line 3: each line must be one whole JSON object"),
     ] {
         Folder::with(name, content).fails(&api, &FIRST_USE.replace("in.csv", name), cause);

@@ -28,9 +28,9 @@ pub(super) struct Call<'a> {
 /// A status that fails its attempt.
 #[derive(Debug)]
 pub(super) struct FailedStatus {
-    status: u16,
-    blame: Option<Blame>,
-    is_retried: bool,
+    pub(super) status: u16,
+    pub(super) blame: Option<Blame>,
+    pub(super) is_retried: bool,
 }
 
 impl fmt::Display for FailedStatus {

@@ -6,15 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use chassis::Problem;
-use resilience::Rejected;
-use upstream::{Balancer, Fault, Holder, Plan};
+use upstream::Holder;
 
-use super::attempt::{Call, FailedStatus};
+use super::admission::{CallError, Work};
+use super::attempt::Call;
 use super::outgoing::{Forwarded, Outgoing};
 use super::service::Upstream;
 use crate::message::{Error, grpc};
-
-type CallError = resilience::Error<Fault<FailedStatus>>;
 
 impl Upstream {
     /// Sends `outgoing`, failing over and hedging as the settings allow. If no attempt succeeds but
@@ -52,49 +50,25 @@ impl Upstream {
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Forwarded, CallError> {
-        let (outgoing, request, limits) = (call.outgoing, call.outgoing.request, &self.limits);
-        let streamed = outgoing.payload.upload().is_some();
-        let holder = || Holder {
-            route: self.has_several_routes.load(Relaxed).then_some(&*outgoing.scope.route),
-            client: resilience::address_key(request.client),
-            path: request.path(),
-        };
-        let limit = if streamed { limits.max_in_flight } else { limits.concurrency() };
-        let _place =
-            self.places[usize::from(streamed)].take(limit, holder).ok_or(Rejected::Overloaded)?;
-        let sample = limits
-            .adaptive
-            .as_ref()
-            .filter(|_| !streamed)
-            .map(|limit| limit.try_acquire())
-            .transpose()?;
-
+        let (outgoing, request) = (call.outgoing, call.outgoing.request);
         let replicas = self.replicas.current(outgoing.deadline).await;
-        let attempts = limits
-            .policy
-            .within(outgoing.deadline)
-            .attempt_timeout(call.timeout().filter(|_| !streamed))
-            .idempotent(outgoing.is_repeatable())
-            .hedged(outgoing.method.is_safe() && outgoing.upgrade.is_none() && replicas.len() > 1)
-            .max_attempts(replicas.len() as u32);
-        let plan = Plan {
-            scope: Some(&outgoing.scope.name),
-            most_replicas: limits.attempts as usize,
-            can_be_raced: attempts.may_race(),
-            streamed,
+        let work = Work {
+            holder: Holder {
+                route: self.has_several_routes.load(Relaxed).then_some(&*outgoing.scope.route),
+                client: resilience::address_key(request.client),
+                path: request.path(),
+            },
+            scope: &outgoing.scope.name,
+            deadline: outgoing.deadline,
+            timeout: call.timeout(),
+            is_streamed: outgoing.payload.upload().is_some(),
+            is_repeatable: outgoing.is_repeatable(),
+            is_read: outgoing.method.is_safe() && outgoing.upgrade.is_none(),
             reports_later: request.is_grpc,
             sticky: self.sticky_key(request),
-            ..Plan::default()
         };
-        // A hedge would take a slow request away from the replica that holds its session.
-        let attempts = if plan.sticky.is_some() { attempts.hedged(false) } else { attempts };
-        let result = attempts
-            .run_on(Balancer::new(&replicas, plan), |choice, attempt| call.attempt(choice, attempt))
-            .await;
-        if let (Some(sample), Ok(_) | Err(CallError::TimedOut)) = (sample, &result) {
-            sample.completed();
-        }
-        result
+        let attempt = |choice, attempt| call.attempt(choice, attempt);
+        self.limits.run(&self.places, &replicas, work, attempt).await
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Sends requests to upstreams. Balancing and blame belong to the `upstream` crate, and
 //! connections to `transport`.
 
+mod admission;
 mod attempt;
 pub(crate) mod fetch;
 mod forward;
@@ -11,6 +12,8 @@ mod payload;
 mod policy;
 mod response_body;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod split;
 mod sticky;
 mod upload;

@@ -1,79 +1,81 @@
-//! Processor time for each request.
+//! Processor time for each request, beside every peer.
 
+use super::load::{Load, SMALL, echo_server};
 use super::proxies::{Job, Kind, PEERS};
 use crate::report::{Goal, Report, shown};
-use crate::rig::usage::cpu_per_request;
-use crate::rig::wrk::Wrk;
-use crate::rig::{Server, median};
 
-const ROUNDS: usize = 9;
-
-/// Microseconds for each proxy. They take turns, so that a slow moment hits them alike.
-fn costs(proxies: &[&Server], path: &str) -> Vec<f64> {
-    let measure = |proxy: &&Server| {
-        let load = Wrk { seconds: 1, ..Wrk::new(proxy.url(path)) };
-        cpu_per_request(proxy.process.pid(), || load.run_clean().requests)
-    };
-    let rounds: Vec<Vec<f64>> =
-        (0..ROUNDS).map(|_| proxies.iter().map(measure).collect()).collect();
-    (0..proxies.len())
-        .map(|proxy| median(rounds.iter().map(|round| round[proxy]).collect()))
-        .collect()
-}
-
-pub(crate) fn cost(report: &mut Report) {
-    let origin = super::origin();
+/// Runs the rows whose name holds `only`.
+pub(crate) fn cost(report: &mut Report, only: &str) {
+    let (origin, echo) = (super::origin(), echo_server());
     let job = Job::forward_to(origin.server.port);
-
-    let all: Vec<_> =
-        [Kind::Breakwater].iter().chain(&PEERS).map(|kind| kind.start(&job)).collect();
-    for (measure, path, most) in
-        [("CPU per proxied request", "/small", 1.0), ("CPU per 100 KB answer", "/large", 1.2)]
+    let (tls, cache) = (Job { tls: true, ..job.clone() }, Job { cache: true, ..job.clone() });
+    let grpc = Job { grpc: true, ..job.clone() };
+    let two_workers = Job { two_workers: true, ..job.clone() };
+    let tunnels = Job { upgrades: true, ..Job::forward_to(echo.address().port()) };
+    // The goals are ratios to the best peer, and to nginx.
+    let rows = [
+        ("HTTP/1.1", &job, SMALL, 1.0, None),
+        ("HTTP/1.1 over TLS", &tls, Load::Tls, 1.0, None),
+        ("HTTP/2", &job, Load::Http2, 1.0, Some(0.67)),
+        ("gRPC", &grpc, Load::Grpc, 1.0, Some(0.67)),
+        ("cache hit, HTTP/1.1", &cache, SMALL, 0.9, None),
+        ("cache hit, HTTP/2", &cache, Load::Http2, 1.0, Some(0.33)),
+        ("new TLS connection", &tls, Load::NewTls, 1.0, None),
+        ("WebSocket message", &tunnels, Load::WebSocket, 1.0, None),
+        ("1 MB response", &job, Load::Http1("/large", ""), 1.0, None),
+        ("two workers", &two_workers, SMALL, 1.0, None),
+    ];
+    for (name, job, load, of_best, of_nginx) in rows.into_iter().filter(|row| row.0.contains(only))
     {
-        let costs = costs(&all.iter().map(|proxy| &proxy.server).collect::<Vec<_>>(), path);
-        let mut peers: Vec<_> =
-            PEERS.iter().map(|kind| kind.name()).zip(costs[1..].iter().copied()).collect();
-        peers.sort_by(|one, other| one.1.total_cmp(&other.1));
-        report.ratio(&format!("Gateway: {measure}"), costs[0], peers[0], "µs", Goal::AtMost(most));
-        let others: Vec<_> = peers[1..]
+        let peers = if job.cache { &PEERS[..2] } else { &PEERS };
+        let all: Vec<_> =
+            [Kind::Breakwater].iter().chain(peers).map(|kind| kind.start(job)).collect();
+        let costs = load.costs(&all);
+        let (ours, nginx) = (costs[0], costs[Kind::Nginx as usize]);
+        let best = costs[1..].iter().copied().fold(f64::MAX, f64::min);
+        let against = peers
             .iter()
-            .map(|(name, cost)| format!("{name} {}", shown(*cost, "µs")))
-            .collect();
-        report.note("The other peers", "", &others.join(", "));
+            .zip(&costs[1..])
+            .map(|(kind, cost)| format!("{} {}", kind.name(), shown(*cost, "µs")));
+        let second_goal = of_nginx.map(|most| format!(", {most}x nginx")).unwrap_or_default();
+        report.judged(
+            &format!("Gateway CPU: {name}"),
+            format!("{} ({:.2}x)", shown(ours, "µs"), ours / best),
+            against.collect::<Vec<_>>().join(", "),
+            (
+                format!("at most {of_best}x the best{second_goal}"),
+                ours <= of_best * best && of_nginx.is_none_or(|most| ours <= most * nginx),
+            ),
+        );
     }
-    drop(all);
-
-    let composing = Kind::Breakwater.start(&Job { composes: true, ..job.clone() });
-    let composed = costs(&[&composing.server, &crate::floor::start()], "/four");
-    report.ratio(
-        "Gateway: CPU for four parts composed",
-        composed[0],
-        ("5 x floor =", 5.0 * composed[1]),
-        "µs",
-        Goal::AtMost(1.5),
-    );
-    drop(composing);
-
-    let caching = Job { cache: true, ..job.clone() };
-    let [ours, nginx] = [Kind::Breakwater, Kind::Nginx].map(|kind| kind.start(&caching));
-    let hits = costs(&[&ours.server, &nginx.server, &crate::floor::start()], "/small");
-    report.ratio(
-        "Gateway: CPU per cache hit",
-        hits[0],
-        ("nginx", hits[1]),
-        "µs",
-        Goal::AtMost(0.65),
-    );
-    report.note("A bare actix handler", "", &shown(hits[2], "µs"));
-
-    let routed =
-        [999, 0].map(|extra_routes| Kind::Breakwater.start(&Job { extra_routes, ..job.clone() }));
-    let routed = costs(&routed.each_ref().map(|proxy| &proxy.server), "/service-777/42/details");
-    report.ratio(
-        "Gateway: CPU with 1,000 routes",
-        routed[0],
-        ("one route", routed[1]),
-        "µs",
-        Goal::AtMost(1.1),
-    );
+    if "1,000 routes".contains(only) {
+        let mut routed = job.clone();
+        routed.ours[1] = (0..999)
+            .map(|number| format!("{{path: '/service-{number}/{{id}}/*', upstream: origin}}, "))
+            .collect();
+        let costs = Load::Http1("/service-777/42/details", "")
+            .costs(&[&routed, &job].map(|job| Kind::Breakwater.start(job)));
+        report.ratio(
+            "Gateway CPU: 1,000 routes",
+            costs[0],
+            ("one route", costs[1]),
+            "µs",
+            Goal::AtMost(1.1),
+        );
+    }
+    if "four parts composed".contains(only) {
+        let mut composing = job;
+        let parts =
+            ["a", "b", "c", "d"].map(|name| format!("{name}: {{upstream: origin, path: /{name}}}"));
+        composing.ours[1] = format!("{{path: /four, compose: {{{}}}}}, ", parts.join(", "));
+        let proxy = [Kind::Breakwater.start(&composing)];
+        let [four, one] = [Load::Http1("/four", ""), SMALL].map(|load| load.costs(&proxy)[0]);
+        report.ratio(
+            "Gateway CPU: four parts composed",
+            four,
+            ("four proxied requests", 4.0 * one),
+            "µs",
+            Goal::AtMost(1.0),
+        );
+    }
 }

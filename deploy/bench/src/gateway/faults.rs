@@ -1,11 +1,11 @@
 //! What clients see while one of three replicas misbehaves.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use testkit::{Answer, Http, Seen, Upstream, at_once};
+use testkit::{Answer, Http, Seen, Upstream};
 
 use super::proxies::{Job, Kind, PEERS};
+use super::schedule;
 use crate::report::{Report, shown};
 
 const PER_SECOND: u32 = 300;
@@ -20,6 +20,8 @@ pub(crate) enum Fault {
     Hang,
     /// One replica takes 300 ms
     Slow,
+    /// One replica answers 500
+    Crash,
     /// One replica answers 503
     Error,
     /// One replica resets its connections
@@ -41,6 +43,7 @@ impl Fault {
         match self {
             Self::Hang => Answer::hang(),
             Self::Slow => Answer::text(200, "ok").after(Duration::from_millis(300)),
+            Self::Crash => Answer::status(500),
             Self::Error => Answer::status(503),
             Self::Reset => Answer::reset(),
             Self::Tail => healthy(seen),
@@ -51,6 +54,7 @@ impl Fault {
         [
             "a replica hangs",
             "a replica slows to 300 ms",
+            "a replica answers 500",
             "a replica answers 503",
             "a replica resets",
             "1 request in 20 takes 200 ms",
@@ -76,33 +80,22 @@ impl std::fmt::Display for Outcome {
     }
 }
 
-/// Sends on a fixed schedule. Gives each request's success, and its latency from its scheduled time.
+/// Gives each request's success, and its latency.
 fn offer(
     proxy: &Http,
     requests: u32,
-    path_of: impl Fn(u32) -> &'static str + Sync,
+    path_of: impl Fn(u32) -> &'static str,
 ) -> Vec<(bool, Duration)> {
-    let (next, began) = (AtomicU32::new(0), Instant::now() + Duration::from_millis(100));
-    let ask = |number: u32| {
-        let due = began + Duration::from_secs(1) * number / PER_SECOND;
-        std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        (
-            proxy.request("GET", path_of(number)).try_send().is_ok_and(|reply| reply.status == 200),
-            due.elapsed(),
-        )
-    };
-    let numbers = || {
-        std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
-            .take_while(|number| *number < requests)
-    };
-    at_once(CALLERS, |_| numbers().map(ask).collect::<Vec<_>>()).concat()
+    let planned = |number| (Duration::from_secs(1) * number / PER_SECOND, path_of(number));
+    schedule::offer(&Vec::from_iter((0..requests).map(planned)), CALLERS, |path| {
+        proxy.request("GET", path).try_send().is_ok_and(|reply| reply.status == 200)
+    })
 }
 
 fn trial(kind: Kind, timeout_ms: u32, fault: Fault) -> Outcome {
     let replicas = [(); 3].map(|()| Upstream::start(healthy));
     let ports = replicas.iter().map(|replica| replica.address().port()).collect();
-    let proxy =
-        kind.start(&Job { replicas: ports, guarded: Some(timeout_ms), ..Job::forward_to(0) });
+    let proxy = kind.start(&Job { replicas: ports, guarded: Some(timeout_ms), ..Job::default() });
     let client = Http::port(proxy.server.port);
     let calls =
         || replicas.iter().flat_map(Upstream::seen).filter(|seen| seen.target != "/health").count();
@@ -132,8 +125,8 @@ pub(crate) fn faults(report: &mut Report, fault: Fault) {
     let goal = match fault {
         Fault::Tail => ("no failure, at most 1.1x calls".to_owned(), frugal),
         _ => (
-            "no failure, under 100 ms, at most 1.1x calls".to_owned(),
-            frugal && ours.worst_ms < 100.0,
+            "no failure, under 25 ms, at most 1.1x calls".to_owned(),
+            frugal && ours.worst_ms < 25.0,
         ),
     };
     report.judged(

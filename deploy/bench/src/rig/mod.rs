@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use testkit::{Process, free_port};
 
 /// The core of the program that is measured.
@@ -57,4 +58,10 @@ impl Server {
 pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
+}
+
+/// Raises the limit on open files, for this process and those that it starts.
+pub(crate) fn allow_many_sockets() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the limit on open files");
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("room for the connections");
 }

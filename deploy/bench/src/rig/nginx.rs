@@ -28,7 +28,7 @@ pub(crate) fn settings(http: &str) -> String {
         .map(|kind| format!("{kind}_temp_path .;"));
     format!(
         "daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 16384;
-         events {{ worker_connections 8192; }}
+         events {{ worker_connections 12000; }}
          http {{ access_log off; keepalive_requests 100000000; {} {http} }}",
         temporary.concat(),
     )

@@ -95,7 +95,7 @@ pub(super) fn run(report: &mut Report) {
     slow_database(report);
 }
 
-/// Behind a gateway with default settings, a server that takes one request at a time, in order,
+/// Behind a gateway with `adaptive: true`, as in the stack, a server that takes one request at a time, in order,
 /// and finishes each even if its caller has left.
 fn slow_upstream(report: &mut Report) {
     let desk = FairMutex::new(());
@@ -108,7 +108,7 @@ fn slow_upstream(report: &mut Report) {
     let file = folder.path().join("gateway.yaml");
     let listeners = format!("listen: 127.0.0.1:{port}\nadmin: 127.0.0.1:{}\n", free_port());
     let routes = format!(
-        "upstreams: {{slow: {{servers: ['{}']}}}}\nroutes: [{{path: /*, upstream: slow}}]",
+        "upstreams: {{slow: {{servers: ['{}'], adaptive: true}}}}\nroutes: [{{path: /*, upstream: slow}}]",
         upstream.url()
     );
     std::fs::write(&file, listeners + &routes).expect("a file");

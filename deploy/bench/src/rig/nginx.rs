@@ -23,11 +23,12 @@ impl Nginx {
 }
 
 /// A whole file around `http`, for one process that writes only in its own folder.
+/// nginx ignores `user` unless root starts it, and then its default group may not exist.
 pub(crate) fn settings(http: &str) -> String {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path .;"));
     format!(
-        "daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 16384;
+        "user root; daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 16384;
          events {{ worker_connections 12000; }}
          http {{ access_log off; keepalive_requests 100000000; {} {http} }}",
         temporary.concat(),

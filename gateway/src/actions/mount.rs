@@ -148,7 +148,7 @@ fn edit_each(headers: &mut HeaderMap, name: HeaderName, edit: impl Fn(&str) -> O
         if let Some(edited) = str::from_utf8(line.as_bytes())
             .ok()
             .and_then(&edit)
-            .and_then(|edited| edited.try_into().ok())
+            .and_then(|edited| HeaderValue::from_bytes(edited.as_bytes()).ok())
         {
             *line = edited;
         }

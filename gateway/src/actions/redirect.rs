@@ -65,7 +65,9 @@ impl Redirect {
     }
 
     pub(super) fn serve(&self, request: &RequestContext) -> Result<Response, Error> {
-        let location = self.location(request).and_then(|location| location.try_into().ok());
+        let location = self
+            .location(request)
+            .and_then(|location| http::HeaderValue::from_bytes(location.as_bytes()).ok());
         Ok(response::redirect(
             self.status,
             location.ok_or_else(|| Problem::malformed("the path cannot go into a redirect"))?,

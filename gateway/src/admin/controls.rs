@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use upstream::Replica;
 
 use crate::config::Period;
-use crate::message::path::below;
+use crate::message::path::{decoded, segments};
 use crate::routing::Gateway;
 
 const DRAIN_POLL: Duration = Duration::from_millis(10);
@@ -140,11 +140,18 @@ impl Purge {
         if !self.path.starts_with('/') || prefix.unwrap_or(&self.path).contains('*') {
             return Err(Problem::malformed("`path` must start with a slash, and may end in `/*`"));
         }
+        // Paths are compared as the router compares them, so that no other spelling stays cached.
+        let parts = |target: &str| {
+            let (path, query) = target.split_once('?').unwrap_or((target, ""));
+            (Vec::from_iter(segments(path).map(|it| decoded(it).into_owned())), query.to_owned())
+        };
+        let (wanted_path, wanted_query) = parts(prefix.unwrap_or(&self.path));
         let purged = gateway.resources.cache.purge(|host, target| {
-            let is_same = target == self.path || target.split('?').next() == Some(&self.path);
+            let (path, query) = parts(target);
+            let is_same = path == wanted_path && (wanted_query.is_empty() || query == wanted_query);
             self.host.as_ref().is_none_or(|wanted| {
                 crate::message::headers::host_name(wanted).eq_ignore_ascii_case(host)
-            }) && prefix.map_or(is_same, |prefix| below(target, prefix).is_some())
+            }) && prefix.map_or(is_same, |_| path.starts_with(&wanted_path))
         });
         Ok(json!({"purged": purged}))
     }

@@ -45,6 +45,8 @@ pub(crate) struct RouteSettings {
     pub(crate) max_body: Option<Size>,
 
     /// Only these addresses or CIDR ranges may use the route.
+    #[serde(default, deserialize_with = "never_blank")]
+    #[schemars(with = "Option<OneOrMany<String>>")]
     pub(crate) allow: Option<OneOrMany<String>>,
     /// These addresses or CIDR ranges may not.
     pub(crate) deny: Option<OneOrMany<String>>,
@@ -59,6 +61,13 @@ pub(crate) struct RouteSettings {
     /// Compresses text with zstd, Brotli or gzip.
     #[serde(default)]
     pub(crate) compress: bool,
+}
+
+/// A list whose entries are all commented out must not open the route to everyone.
+fn never_blank<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<OneOrMany<String>>, D::Error> {
+    OneOrMany::deserialize(from).map(Some)
 }
 
 /// Exact values that a request must have.

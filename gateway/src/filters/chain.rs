@@ -53,9 +53,15 @@ impl Chain {
             ),
             None => shared.cors,
         };
-        let has_auth = route.auth.is_some();
+        let auth = route.auth.as_ref().map(|names| Auth::build(&names.0, shared.auth));
+        let auth = auth.transpose().map_err(at("auth"))?;
+        let has_auth = auth.is_some();
         ensure(has_auth || route.require.is_none(), "require", "needs `auth` on the route")?;
-        let limits = shared.limiters.build(key, OneOrMany::of(&route.rate_limit), has_auth);
+        let wants_claims = route.require.as_ref().is_some_and(|it| !it.claims.0.is_empty());
+        let gets_claims = auth.as_ref().is_some_and(Auth::gives_claims);
+        ensure(gets_claims || !wants_claims, "require", "`claims` needs a `jwt` scheme in `auth`")?;
+        let has_names = auth.as_ref().is_some_and(Auth::names_every_client);
+        let limits = shared.limiters.build(key, OneOrMany::of(&route.rate_limit), has_names);
         let [before_auth, after_auth] = limits.map_err(under("rate_limit"))?;
         let response_headers =
             route.response_headers.as_ref().map(|it| ResponseHeaders::build(it, pattern, has_auth));
@@ -73,14 +79,7 @@ impl Chain {
         chain.add(Allow::build(&route.allow, &route.deny)?);
         // A limit by address comes before auth, so that it slows the guessing of keys too.
         chain.add(before_auth);
-        chain.add(
-            route
-                .auth
-                .as_ref()
-                .map(|names| Auth::build(&names.0, shared.auth))
-                .transpose()
-                .map_err(at("auth"))?,
-        );
+        chain.add(auth);
         chain.add(route.require.as_ref().map(Require::new));
         chain.add(after_auth);
         chain.add(request_headers.transpose().map_err(under("request_headers"))?);

@@ -95,7 +95,7 @@ enum Value {
 impl Value {
     /// Braces around anything but a plain name are text, so a JSON value needs no escaping.
     fn parse(template: &str, pattern: &Pattern, has_auth: bool) -> Result<Self, String> {
-        let fixed = HeaderValue::try_from(template)
+        let fixed = HeaderValue::from_bytes(template.as_bytes())
             .map_err(|_| "cannot hold a line break or another control character")?;
         let (mut pieces, mut parts) = (Vec::new(), template.split('{'));
         pieces.push(Piece::Text(parts.next().unwrap_or_default().into()));
@@ -121,12 +121,11 @@ impl Value {
         match self {
             Self::Removed => None,
             Self::Fixed(value) => Some(value.clone()),
-            Self::Filled(pieces) => pieces
-                .iter()
-                .map(|piece| piece.value(request))
-                .collect::<Option<String>>()?
-                .try_into()
-                .ok(),
+            Self::Filled(pieces) => {
+                let text: Option<String> =
+                    pieces.iter().map(|piece| piece.value(request)).collect();
+                HeaderValue::from_bytes(text?.as_bytes()).ok()
+            }
         }
     }
 }

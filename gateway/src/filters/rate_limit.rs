@@ -119,20 +119,22 @@ impl<'a> Limiters<'a> {
         &mut self,
         route: &str,
         all: &[RateLimitSettings],
-        has_auth: bool,
+        has_names: bool,
     ) -> Result<[Option<RateLimits>; 2], SettingsError> {
         let mut groups = [Vec::new(), Vec::new()];
         for (number, settings) in all.iter().enumerate() {
             ensure(
-                has_auth || !needs_identity(settings),
+                has_names || !needs_identity(settings),
                 "by",
-                "a limit by key or subject needs `auth` on the route",
+                "a limit by key or subject needs `auth` on the route, and `copy_headers` in a forward scheme",
             )?;
             let key = if number == 0 { route.to_owned() } else { format!("{route} #{number}") };
             let limit = self.limit(&key, *settings)?;
             self.built.insert(key, limit.clone());
-            groups[usize::from(needs_identity(settings))].push(limit);
+            groups[usize::from(settings.by != By::Client)].push(limit);
         }
+        // The shared bucket comes last, so that a client that is refused cannot empty it.
+        groups[1].sort_by_key(|limit| limit.settings.by == By::All);
         Ok(groups.map(|limits| (!limits.is_empty()).then_some(RateLimits(limits))))
     }
 

@@ -117,7 +117,7 @@ impl Handler {
                 format!("https://{host}{}{}", port.unwrap_or_default(), request.target());
             Ok(response::redirect(
                 StatusCode::PERMANENT_REDIRECT,
-                location.try_into().map_err(Problem::malformed)?,
+                HeaderValue::from_bytes(location.as_bytes()).map_err(Problem::malformed)?,
             ))
         })
     }

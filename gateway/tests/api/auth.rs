@@ -283,6 +283,18 @@ fn a_route_takes_any_of_its_schemes_and_can_require_scopes_and_claims() {
     assert_eq!(ask("/read", json!({"client_id": "other", "scope": "read"})), 401);
     assert_eq!(ask("/staff", json!({"client_id": "web", "groups": ["a", "staff"]})), 200);
     assert_eq!(gateway.get_with("/staff", "x-api-key", "key").status, 403);
+    assert_eq!(
+        ask(
+            "/read",
+            json!({"client_id": "app", "scope": "read", "sub": "Åse", "tenant": "Zürich"})
+        ),
+        200
+    );
+    let named = &server.seen()[2];
+    assert_eq!(
+        (named.header("x-authenticated-as"), named.header("x-tenant")),
+        (Some("Åse"), Some("Zürich"))
+    );
     for path in ["/read", "/open"] {
         let request =
             gateway.request("GET", path).header("x-api-key", "key").header("x-tenant", "forged");

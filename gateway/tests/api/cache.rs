@@ -59,7 +59,7 @@ fn nothing_private_authorised_or_setting_a_cookie_is_shared() {
             "/vary" => counting(seen, "max-age=60").header("vary", "*"),
             "/expired" => Answer::text(200, seen.call.to_string()).header("expires", "0"),
             "/large" => Answer::text(200, seen.call.to_string() + &" ".repeat(1 << 20)),
-            _ => counting(seen, "max-age=60"),
+            _ => counting(seen, "max-age=60, must-revalidate"),
         };
         answer.after(Duration::from_millis(20))
     });
@@ -322,7 +322,13 @@ fn ranges_come_from_the_whole_response_until_it_is_purged() {
         (gateway.get_with("/docs/a?b", "range", "bytes=10-").status, server.calls()),
         (416, 2)
     );
-    assert_eq!(gateway.admin.post("/purge", r#"{"path": "/docs/*"}"#).ok()["purged"], 1);
+    gateway.get("//%64ocs/caf%C3%A9");
+    for path in ["/docs/café", "/docs/*"] {
+        assert_eq!(
+            gateway.admin.post("/purge", serde_json::json!({"path": path})).ok()["purged"],
+            1
+        );
+    }
     let _ = (gateway.get("/docs/a?b"), gateway.get("/docs-old"));
-    assert_eq!(server.calls(), 3);
+    assert_eq!(server.calls(), 4);
 }

@@ -57,3 +57,16 @@ fn an_included_file_adds_routes_and_its_errors_name_it_and_the_line() {
         "{error}"
     );
 }
+
+#[test]
+fn a_guard_that_could_not_do_its_job_is_refused() {
+    for (keys, cause) in [
+        ("auth: staff, require: {claims: {groups: staff}}", "`jwt` scheme"),
+        ("auth: staff, rate_limit: {per_hour: 1, by: subject}", "copy_headers"),
+        ("allow: ", "allow"),
+    ] {
+        let error =
+            check(&format!("{FILE}  - {{path: /x, upstream: shop, {keys}}}"), &[]).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}

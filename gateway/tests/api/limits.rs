@@ -71,3 +71,13 @@ fn gateways_share_a_limit_through_redis_and_outlast_it() {
     redis.restart();
     wait_until("Redis decides again", &mut shares_a_limit);
 }
+
+#[test]
+fn a_client_that_is_refused_spends_nothing_from_the_shared_limit() {
+    let limits = "[{per_hour: 3, by: all}, {per_hour: 2}]";
+    let gateway = Gateway::start(&format!(
+        "trusted_proxies: [127.0.0.1]\nroutes: [{{path: /, respond: {{}}, rate_limit: {limits}}}]"
+    ));
+    let from = |last| gateway.get_with("/", "x-forwarded-for", &format!("10.0.0.{last}")).status;
+    assert_eq!([1, 1, 1, 1, 2, 2].map(from), [200, 200, 429, 429, 200, 429]);
+}

@@ -87,8 +87,9 @@ impl Directives {
     }
 
     /// Whether a response to a request with credentials may be shared (RFC 9111, section 3.5).
+    /// RFC 9111 also allows it with `must-revalidate`, but applications send that on personal pages.
     pub(in crate::actions) fn allows_sharing_authorized(&self) -> bool {
-        self.public || self.must_revalidate || self.shared_max_age.is_some()
+        self.public || self.shared_max_age.is_some()
     }
 
     /// How long a response says that it is fresh, if it says.

@@ -32,6 +32,18 @@ impl Auth {
         Ok(Self(schemes))
     }
 
+    /// Only a token has claims.
+    pub(in crate::filters) fn gives_claims(&self) -> bool {
+        self.0.iter().any(|(_, scheme)| matches!(**scheme, Scheme::Jwt(_)))
+    }
+
+    /// A forward scheme that copies no header does not say who the client is.
+    pub(in crate::filters) fn names_every_client(&self) -> bool {
+        self.0
+            .iter()
+            .all(|(_, scheme)| !matches!(&**scheme, Scheme::Forward(it) if it.copied.is_empty()))
+    }
+
     async fn identify(&self, request: &mut RequestContext) -> Verdict {
         let (mut denials, mut refusal) = (Vec::new(), None);
         for (_, scheme) in &self.0 {
@@ -69,10 +81,10 @@ fn only_bearer_token(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn admit(request: &mut RequestContext, identity: Arc<Identity>) -> Result<(), Denial> {
-    let name = HeaderValue::try_from(&identity.name)
+    let name = HeaderValue::from_bytes(identity.name.as_bytes())
         .map_err(|_| Denial::Invalid("the subject cannot go into a header"))?;
     let scopes = (!identity.scopes.is_empty())
-        .then(|| HeaderValue::try_from(identity.scopes.join(" ")))
+        .then(|| HeaderValue::from_bytes(identity.scopes.join(" ").as_bytes()))
         .transpose();
     let scopes = scopes.map_err(|_| Denial::Invalid("the scopes cannot go into a header"))?;
     request.overrides.extend([(IDENTITY.clone(), Some(name)), (SCOPES.clone(), scopes)]);

@@ -13,7 +13,8 @@ const HEADERS: &str = "wrk.headers['x-api-key'] = 'key'; wrk.headers['origin'] =
     wrk.headers['accept-encoding'] = 'gzip'
     wrk.headers['authorization'] = 'Bearer eyJhbGciOiJIUzI1NiJ9.eyJpc3MiOiJpIiwiYXVkIjoiYSIsInN1YiI6InMiLCJleHAiOjQxMDI0NDQ4MDB9.yMqDBhmNbQxRp7_QSsAW3dr_kPzkmBH7gKjh8EaWUG0'";
 const NGINX_HTTP: &str = "limit_req_zone $binary_remote_addr zone=clients:1m rate=1000000r/s;";
-const NGINX_SERVER: &str = "location = /side { internal; proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ''; }";
+/// nginx keeps the connection of a subrequest only if the response has no body.
+const NGINX_SERVER: &str = "location = /side { internal; proxy_pass http://origin/check; proxy_http_version 1.1; proxy_set_header Connection ''; }";
 
 /// Each has a name, the keys of our route, and nginx's directives.
 const FILTERS: [(&str, &str, Option<&str>); 12] = [
@@ -33,7 +34,11 @@ const FILTERS: [(&str, &str, Option<&str>); 12] = [
         "rate_limit: {per_second: 1000000}",
         Some("limit_req zone=clients burst=1000000 nodelay;"),
     ),
-    ("gzip, 20 KB", "compress: true", Some("gzip on; gzip_types text/plain; gzip_proxied any;")),
+    (
+        "gzip, 20 KB",
+        "compress: true",
+        Some("gzip on; gzip_comp_level 4; gzip_types text/plain; gzip_proxied any;"),
+    ),
     ("mirror", "mirror: {upstream: other}", Some("mirror /side;")),
     ("forward auth", "auth: portal", Some("auth_request /side;")),
     ("API key and scope", "auth: keys, require: {scopes: [read]}", None),

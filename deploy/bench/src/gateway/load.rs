@@ -91,8 +91,8 @@ fn h2load(arguments: &[&str]) -> u64 {
 
 /// Accepts a WebSocket, and then sends every byte back.
 pub(super) fn echo_server() -> Upstream {
-    let head =
-        "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
+    let head = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\
+        sec-websocket-accept: ICX+Yqv66kxgM0FcWaLWlFLwTAI=\r\n\r\n";
     Upstream::start(move |seen| match seen.target == "/health" {
         true => Answer::status(200),
         false => Answer::script(move |socket| {

@@ -21,9 +21,12 @@ use crate::rig::{LOAD_CORE, pinned};
 /// Answers `/text` with 20 KB of words, `/large` with 1 MB, `/huge` with 1 GiB, `/part` with
 /// 4 MB of JSON, `/grpc` with a trailer, and all else with 100 bytes of JSON. All may be cached.
 fn origin() -> Nginx {
+    // A gRPC server reads the request before it answers, and `mirror` makes nginx do so.
     let directives = format!(
         "http2 on; add_header Cache-Control max-age=3600; location / {{ return 200 '{}'; }}
-         location /grpc {{ default_type application/grpc; add_trailer grpc-status 0; return 200 message; }}
+         location /check {{ return 204; }}
+         location /grpc {{ mirror /small; root .; log_not_found off; error_page 404 405 = @message; }}
+         location @message {{ default_type application/grpc; add_trailer grpc-status 0; return 200 message; }}
          location ~ ^/(text|large|huge|part)$ {{ root .; sendfile on; }}",
         "1".repeat(100)
     );

@@ -34,7 +34,7 @@ def test_client_certificates_are_required_and_presented(rig: Rig) -> None:
     route = "request_headers: {set: {x-client: '{client.certificate.subject}'}}"
     inner = rig.gateway(tls + proxying(rig.uvicorn(), route=route))
     url = f"https://localhost:{inner.port}"
-    anonymous = subprocess.run(["curl", "-s", "--cacert", rig.folder / "ca.pem", url])
+    anonymous = subprocess.run(["curl", "-s", "--cacert", rig.folder / "ca.pem", url], check=False)
     assert anonymous.returncode != 0
     upstream = f"{{servers: ['{url}'], ca_file: ca.pem, cert_file: edge.pem, key_file: edge.key}}"
     outer = rig.gateway(f"upstreams: {{up: {upstream}}}\nroutes: [{{path: /*, upstream: up}}]")
@@ -70,9 +70,9 @@ def start_pebble(rig: Rig, http_port: int, tls_port: int, seconds: int) -> tuple
 
 def serial_number(port: int, root: str) -> str:
     context = ssl.create_default_context(cadata=root)
-    with socket.create_connection(("127.0.0.1", port)) as plain:
-        with context.wrap_socket(plain, server_hostname="www.shop.test") as secure:
-            return secure.getpeercert()["serialNumber"]
+    plain = socket.create_connection(("127.0.0.1", port))
+    with context.wrap_socket(plain, server_hostname="www.shop.test") as secure:
+        return secure.getpeercert()["serialNumber"]
 
 
 @pytest.mark.parametrize("has_plain_listener", [True, False])

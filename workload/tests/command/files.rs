@@ -207,3 +207,26 @@ fn a_dry_run_sends_nothing_a_limit_sends_a_few_and_a_changed_file_is_refused() {
     folder.write("in.csv", "id\n0\n1\n2\n3\n");
     folder.fails(&api, FIRST_USE, "this command reads a file of 4 rows");
 }
+
+#[test]
+fn a_line_that_may_be_the_header_or_a_row_is_never_left_out() {
+    let api = Upstream::start(echo);
+    for (content, cause) in [
+        ("id,note\n1,a\n2,b\n3,c, d, e\n", "line 4: it has 4 values"),
+        ("id,note\n1,a\n\n3,c, d, e\n4,f\n", "line 4: it has 4 values"),
+        ("id,name\n1,a,x\n2,b,y\n3,c,z", "line 2: it has 3 values"),
+        ("name\nSmith, John\nDoe, Jane\nRoe, R", "line 2: it has 2 values"),
+        ("name\r\nSmith, John\r\nDoe, Jane\r\nRoe, R", "line 2: it has 2 values"),
+        ("name\n\nSmith, John\n\nDoe, Jane\n\nRoe, R", "line 3: it has 2 values"),
+        ("tags\na;b\nc;d\ne;f", "holds ';', or name every column, or, if `tags` begins a title"),
+        ("Customers,,\nid,name,city\n1,a,b\n", "line 1: it may be a title"),
+    ] {
+        Folder::with("in.csv", content).fails(&api, FIRST_USE, cause);
+    }
+    assert_eq!(api.calls(), 0);
+    for content in [",id\n0,7\n1,8\n", "Customers\r\n\r\nid,name\r\n7,a\r\n8,b\r\n"] {
+        let folder = Folder::with("in.csv", content);
+        folder.succeeds(&api, FIRST_USE);
+        assert_eq!(folder.lines("out.jsonl").len(), 2);
+    }
+}

@@ -123,6 +123,11 @@ impl<So: Source, Si: Sink> Runner<So, Si> {
     }
 
     async fn work(mut self, stop: impl Future<Output = ()>) -> Result<Summary, RunError> {
+        // The failures beyond the limit would go uncounted, and a file sink would drop their lines.
+        if self.options.retry_failed && self.options.limit.is_some() {
+            let why = "--retry-failed sends every failed row, so it cannot be used with --limit";
+            return Err(RunError::Settings(why.into()));
+        }
         let stop = stop.map(|()| log::info!("stopping: finishing the requests in flight")).shared();
         let guards = Proxy::from_env(&self.api).and_then(|_| guards(&self.options));
         let (breaker, limiter) = guards.map_err(|why| RunError::Settings(why.to_string()))?;

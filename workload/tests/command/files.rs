@@ -190,6 +190,27 @@ fn after_kills_and_torn_lines_each_row_has_one_result() {
 }
 
 #[test]
+fn a_retry_takes_no_limit_and_one_that_is_stopped_is_finished_later() {
+    let rows: String = (1..=8).map(|id| format!("{id}\n")).collect();
+    let folder = Folder::with("in.csv", format!("id\n{rows}"));
+    let api = Upstream::start(|_| Answer::status(500));
+    folder.fails(&api, FIRST_USE, "8 rows failed");
+    let (stored, retry) = (folder.read("out.jsonl"), format!("{FIRST_USE} --retry-failed"));
+    api.set(echo);
+    folder.fails(&api, &format!("{retry} --limit 1"), "cannot be used with --limit");
+    assert_eq!((folder.read("out.jsonl"), api.calls()), (stored, 8));
+    let mut process = Process::spawn(&mut folder.command(&api, &format!("{retry} -r 2")));
+    process.wait_until("a row is sent again", |_| api.calls() > 8);
+    process.signal(testkit::Signal::SIGTERM);
+    assert_eq!(process.wait_for_exit().code(), Some(1));
+    assert!(api.calls() < 16);
+    folder.succeeds(&api, &retry);
+    let results = folder.lines("out.jsonl");
+    assert!(results.iter().all(|result| result["status"] == 200));
+    assert_eq!((results.len(), api.calls(), keys(&api).len()), (8, 16, 8));
+}
+
+#[test]
 fn a_dry_run_sends_nothing_a_limit_sends_a_few_and_a_changed_file_is_refused() {
     let (folder, api) = (Folder::with("in.csv", "id\n1\n2\n3\n"), Upstream::start(echo));
     let printed =

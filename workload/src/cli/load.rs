@@ -206,7 +206,10 @@ impl Load {
             }
             eprintln!("{rate} a second: {}", search.record(rate, report).outcome());
         }
-        output.write(&search.finish().ok_or("stopped before the first trial had ended")?)
+        let mut report = search.finish().ok_or("stopped before the first trial had ended")?;
+        report.stopped_early = stop.peek().is_some();
+        report.judge(&thresholds);
+        output.write(&report)
     }
 
     /// For the report. Headers, queries and bodies are left out, since any may hold a secret.

@@ -164,6 +164,7 @@ impl<F: Flows> Shared<F> {
         let steps = steps.map(|(name, stats)| (name.clone(), Report::new(stats, elapsed, span)));
         Report {
             missed_requests: missed,
+            stopped_early: stopped_at.is_some_and(|at| duration.is_none_or(|end| at < end)),
             timeline: points,
             steps: steps.collect(),
             ..Report::new(total, elapsed, span)

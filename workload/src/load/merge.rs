@@ -54,6 +54,7 @@ pub(crate) fn merge(reports: &[(String, Report)]) -> Result<Report, MergeError> 
     Ok(Report {
         started_at: Some(started_at),
         settings,
+        stopped_early: timed.iter().any(|(_, report)| report.stopped_early),
         missed_requests: timed.iter().map(|(_, report)| report.missed_requests).sum(),
         steps: steps.into_iter().map(|(name, it)| (name, Report::new(it, elapsed, span))).collect(),
         timeline: timeline(&timed, elapsed.as_secs_f64()),

@@ -56,6 +56,8 @@ pub struct Report {
     pub late_requests: u64,
     /// On a schedule, flows that were due but never began.
     pub missed_requests: u64,
+    /// Whether it was stopped before its planned end, which fails it.
+    pub stopped_early: bool,
     /// Filled by [`judge`](Self::judge).
     pub thresholds: Vec<Verdict>,
     /// The conditions that hold for every test, unless a threshold takes their place.

@@ -2,6 +2,9 @@ use std::str::FromStr;
 
 use super::{Report, Verdict};
 
+/// The condition of the gate that a stopped test fails.
+pub(super) const STOPPED_EARLY: &str = "not stopped early";
+
 /// A condition on a report, such as `p99<50ms`, `errors<1%` or `login: p95<1s`.
 #[derive(Clone, Debug)]
 pub struct Threshold {
@@ -113,7 +116,8 @@ impl Report {
     /// Records a verdict on each threshold, and says whether the test has passed.
     ///
     /// Thresholds only add to the gate: a failed or unsent request fails the test unless an
-    /// `errors` or `missed` threshold allows it, and so does a test with no response at all.
+    /// `errors` or `missed` threshold allows it, and so does a test with no response at all, or
+    /// one that was stopped early.
     pub fn judge(&mut self, thresholds: &[Threshold]) -> bool {
         let limits = || thresholds.iter().filter(|threshold| threshold.is_upper_limit());
         let allows_errors = |step| {
@@ -138,6 +142,9 @@ impl Report {
             })
         };
         self.gate = gate.into_iter().filter_map(verdict).collect();
+        if self.stopped_early {
+            self.gate.push(Verdict { threshold: STOPPED_EARLY.into(), measured: None, met: false });
+        }
         self.thresholds = thresholds.iter().map(|threshold| threshold.judge(self)).collect();
         let passed = self.verdicts().all(|verdict| verdict.met);
         *self.passed.insert(passed)

@@ -129,7 +129,8 @@ fn ten_times_the_requests_take_the_same_memory_and_are_all_counted() {
     let [few, many] = [6000, 60_000].map(peak_kilobytes_after);
     assert!(many < few + 2048, "{few} kB grew to {many} kB");
     process.signal(Signal::SIGINT);
-    assert!(process.wait_for_exit().success());
+    assert_eq!(process.wait_for_exit().code(), Some(1));
+    assert!(process.output().contains("stopped early"));
     assert!(process.output().contains(&format!("{0} in total, {0} successful", api.calls())));
 }
 
@@ -166,7 +167,8 @@ fn ctrl_c_ends_the_test_with_its_report_and_a_page_that_stands_alone() {
     );
     process.wait_until("it is under way", |_| api.calls() > 5);
     process.signal(Signal::SIGINT);
-    assert!(process.wait_for_exit().success());
+    assert_eq!(process.wait_for_exit().code(), Some(1));
+    assert!(process.output().contains("stopped early"));
     assert!(process.output().contains(&format!("{0} in total, {0} successful", api.calls())));
     let page = std::fs::read_to_string(page).unwrap();
     assert_eq!(page.matches("<svg").count(), 3);
@@ -320,4 +322,24 @@ fn the_search_finds_the_highest_rate_that_passes() {
         (0, 100.0, 0.0)
     );
     assert!(number(&report, "/search/trials/0/p99Ms") > 0.0);
+}
+
+#[test]
+fn a_test_that_is_stopped_early_fails_in_every_report() {
+    for plan in [["-n", "2000"], ["-d", "1h"]] {
+        let (api, folder) = (Upstream::start(echo), tempdir().unwrap());
+        let junit = folder.path().join("junit.xml");
+        let mut command = workload();
+        command.args(["bench", &api.url(), "-r", "10", "-o", "json"]).args(plan);
+        let mut process = Process::spawn(command.arg("--junit").arg(&junit));
+        process.wait_until("it is under way", |_| api.calls() > 1);
+        process.signal(Signal::SIGTERM);
+        assert_eq!(process.wait_for_exit().code(), Some(1));
+        let (json, junit) = (process.output(), std::fs::read_to_string(junit).unwrap());
+        assert!(json.contains(r#""stoppedEarly":true"#) && json.contains(r#""passed":false"#));
+        assert!(
+            junit.contains(r#"failures="1""#) && junit.contains("was stopped early"),
+            "{junit}"
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::load::{Distribution, Report, Sample, Trial, Verdict};
+use crate::load::{Distribution, Report, Sample, Trial, Verdict, threshold::STOPPED_EARLY};
 
 /// A heading for each column, and then the rows.
 pub(super) type Table = Vec<Vec<String>>;
@@ -167,6 +167,9 @@ impl Display for Report {
 
 impl Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.threshold == STOPPED_EARLY {
+            return out.write_str("NOT MET: the test was stopped early, before its planned end");
+        }
         let measured =
             self.measured.map_or("nothing".into(), |it| ((it * 100.0).round() / 100.0).to_string());
         write!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use banking::{Id, Owner, Text};
 use chassis::Problem;
 use money::{Number, Numeral};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 use utoipa::{
     ToSchema,
     openapi::schema::{AnyOfBuilder, ObjectBuilder, Schema, Type},
@@ -87,6 +87,7 @@ write_request! {
     struct CaptureRequest {
         hold_id: Id,
         made_by: Option<Maker>,
+        #[serde(default, deserialize_with = "never_null")]
         #[schema(schema_with = amount_schema)]
         amount: Option<Numeral>,
     }
@@ -104,6 +105,7 @@ write_request! {
         /// A transfer or a capture.
         original_id: Id,
         made_by: Option<Maker>,
+        #[serde(default, deserialize_with = "never_null")]
         #[schema(schema_with = amount_schema)]
         amount: Option<Numeral>,
     }
@@ -211,6 +213,12 @@ fn following(
 ) -> Result<Instruction, Problem> {
     let parent = Reference { id: parent.into(), client: maker.map(|maker| maker.0) };
     Ok(Instruction { parent: Some(parent), amount: part.map(amount).transpose()?, ..common })
+}
+
+/// A null is more often a client's unset variable than a wish to move everything.
+fn never_null<'de, D: Deserializer<'de>>(amount: D) -> Result<Option<Numeral>, D::Error> {
+    let why = "amount must not be null; leave it out to take all that is left";
+    Option::deserialize(amount)?.map(Some).ok_or_else(|| D::Error::custom(why))
 }
 
 fn amount(numeral: Numeral) -> Result<Number, Problem> {

@@ -20,6 +20,11 @@ pub(crate) fn with(mut body: Value, field: &str, value: impl Into<Value>) -> Val
     body
 }
 
+/// A null stands for an amount that is left out.
+fn with_part(body: Value, amount: Value) -> Value {
+    if amount.is_null() { body } else { with(body, "amount", amount) }
+}
+
 pub(crate) fn was_replayed(reply: &Reply) -> bool {
     reply.header("idempotent-replayed") == Some("true")
 }
@@ -79,7 +84,7 @@ impl Client {
 
     /// With no amount, it captures the whole hold.
     pub(crate) fn capture(&self, id: &str, hold: &str, amount: impl Into<Value>) -> Reply {
-        self.post("capture", json!({"transactionId": id, "holdId": hold, "amount": amount.into()}))
+        self.post("capture", with_part(json!({"transactionId": id, "holdId": hold}), amount.into()))
     }
 
     pub(crate) fn void(&self, id: &str, hold: &str) -> Reply {
@@ -87,7 +92,7 @@ impl Client {
     }
 
     pub(crate) fn refund(&self, id: &str, payment: &str, amount: impl Into<Value>) -> Reply {
-        let body = json!({"transactionId": id, "originalId": payment, "amount": amount.into()});
+        let body = with_part(json!({"transactionId": id, "originalId": payment}), amount.into());
         self.post("refund", body)
     }
 

@@ -4,6 +4,7 @@ use testkit::Answer;
 use crate::{bank::Bank, client::was_replayed};
 
 on_both_databases!(
+    a_null_amount_is_refused_and_moves_nothing,
     refunds_use_their_payments_rate_and_never_exceed_it,
     a_refund_that_the_payee_cannot_cover_is_final_and_counts_for_nothing,
 );
@@ -46,4 +47,16 @@ fn a_refund_that_the_payee_cannot_cover_is_final_and_counts_for_nothing(bank: Ba
     assert!(again.status == 422 && was_replayed(&again));
     assert_eq!(service.refund("R2", "T", Value::Null).ok()["amount"], 10);
     bank.assert_audit_passes();
+}
+
+fn a_null_amount_is_refused_and_moves_nothing(bank: Bank) {
+    let service = bank.start();
+    service.fund("usd-1", 30);
+    service.transfer("T", "usd-1", "usd-2", 10).ok();
+    service.hold("H", "usd-1", "usd-2", 5).ok();
+    for (action, field, id) in [("refund", "originalId", "T"), ("capture", "holdId", "H")] {
+        let body = json!({"transactionId": "N", field: id, "amount": null});
+        service.post(action, body).assert_problem(400, "amount must not be null");
+    }
+    assert_eq!(service.balance("usd-2"), 10);
 }

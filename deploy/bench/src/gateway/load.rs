@@ -97,7 +97,7 @@ pub(super) fn echo_server() -> Upstream {
         true => Answer::status(200),
         false => Answer::script(move |socket| {
             socket.write_all(head.as_bytes())?;
-            io::copy(&mut socket.try_clone()?, socket).map(drop)
+            io::copy(&mut &*socket, &mut &*socket).map(drop)
         })
         .then_close(),
     })

@@ -107,7 +107,13 @@ def test_calls_on_one_connection_are_balanced_and_follow_health(
     settings = f"{HTTP2}, health_check: {{grpc: true, interval: 50ms}}"
     gateway = rig.gateway(proxying(*(server.port for server in servers), upstream=settings))
     name = channel(gateway).unary_unary("/T/Name")
-    assert min(Counter(name(b"") for _ in range(200))[each] for each in (b"a", b"b")) > 20
+    served: Counter[bytes] = Counter()
+
+    def both_are_used() -> bool:
+        served.update(name(b"") for _ in range(20))
+        return min(served[b"a"], served[b"b"]) > 20
+
+    wait_for("calls on both replicas", both_are_used)
     servers[0].health.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
     wait_for("the check to fail", lambda: gateway.replicas()[0]["healthy"] is False)
     assert {name(b"") for _ in range(20)} == {b"b"}

@@ -65,7 +65,6 @@ def test_h2load_gets_every_response_over_tls(rig: Rig) -> None:
     gateway = rig.gateway(TLS + proxying(rig.uvicorn()))
     report = rig.run("h2load", "-n3000", "-c4", "-m100", f"https://127.0.0.1:{gateway.port}/")
     assert "Application protocol: h2" in report and "3000 2xx" in report, report
-    assert "Server Temp Key: X25519" in report, report
 
 
 def test_chromium_uses_http2_events_and_a_websocket(rig: Rig) -> None:

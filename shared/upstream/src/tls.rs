@@ -111,11 +111,7 @@ impl Trust {
     reason = "ring has no post-quantum key exchange, but builds with any C compiler"
 )]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
-    use rustls::crypto::ring::{default_provider, kx_group};
-
-    // By default P-384 comes first, which makes a handshake several times as costly.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    CryptoProvider { kx_groups, ..default_provider() }.into()
+    rustls::crypto::ring::default_provider().into()
 }
 
 #[derive(Debug)]

@@ -18,8 +18,8 @@ pub(super) enum Load<'a> {
     /// A path, and Lua for wrk.
     Http1(&'a str, &'a str),
     Tls,
-    /// Full handshakes, with one request on each connection.
-    NewTls,
+    /// Full handshakes that offer these groups, with one request on each connection.
+    NewTls(&'a str),
     Http2,
     Grpc,
     /// Each message goes to the server and comes back.
@@ -51,7 +51,9 @@ impl Load<'_> {
         match self {
             Self::Http1(path, script) => wrk(proxy.server.url(path), script),
             Self::Tls => wrk(secure, ""),
-            Self::NewTls => h2load(&["--h1", "-n400", "-c400", &secure]),
+            Self::NewTls(groups) => {
+                h2load(&["--h1", "-n400", "-c400", "--groups", groups, &secure])
+            }
             Self::Http2 => h2load(&["-D1", "-c8", "-m8", &plain]),
             Self::Grpc => {
                 let folder = testkit::tempdir().expect("a folder");

@@ -69,14 +69,9 @@ pub(crate) fn cost(report: &mut Report, only: &str) {
         let parts =
             ["a", "b", "c", "d"].map(|name| format!("{name}: {{upstream: origin, path: /{name}}}"));
         composing.ours[1] = format!("{{path: /four, compose: {{{}}}}}, ", parts.join(", "));
-        let proxy = [Kind::Breakwater.start(&composing)];
-        let [four, one] = [Load::Http1("/four", ""), SMALL].map(|load| load.costs(&proxy)[0]);
-        report.ratio(
-            "Gateway CPU: four parts composed",
-            four,
-            ("four proxied requests", 4.0 * one),
-            "µs",
-            Goal::AtMost(1.0),
-        );
+        let both = [Kind::Breakwater.start(&composing), crate::floor::start().into()];
+        let costs = Load::Http1("/four", "").costs(&both);
+        let floor = ("5 x floor =", 5.0 * costs[1]);
+        report.ratio("Gateway CPU: four parts composed", costs[0], floor, "µs", Goal::AtMost(1.5));
     }
 }

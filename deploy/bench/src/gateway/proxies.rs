@@ -70,7 +70,14 @@ pub(super) struct Proxy {
     pub(super) server: Server,
     pub(super) tls_port: u16,
     has_children: bool,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
+}
+
+/// Lets a plain server be measured beside the proxies.
+impl From<Server> for Proxy {
+    fn from(server: Server) -> Self {
+        Self { server, tls_port: 0, has_children: false, _folder: None }
+    }
 }
 
 impl Drop for Proxy {
@@ -108,7 +115,7 @@ impl Kind {
             server,
             tls_port,
             has_children: self == Self::Nginx && job.two_workers,
-            _folder: folder,
+            _folder: Some(folder),
         }
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct UpstreamSettings {
     /// A map makes the gateway refuse requests while a replica keeps failing.
     pub(crate) breaker: Option<Switch<Breaker>>,
     pub(crate) health_check: Option<Switch<HealthCheckSettings>>,
-    /// The most requests that wait for a response (4096).
+    /// The most requests that wait for a response (4096, or 1024 with `adaptive: true`).
     pub(crate) max_in_flight: Option<NonZeroU32>,
     /// Lowers that limit while the upstream has a growing queue.
     pub(crate) adaptive: Option<Switch<Adaptive>>,

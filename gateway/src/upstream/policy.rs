@@ -15,6 +15,9 @@ const DEFAULT_MAX_IN_FLIGHT: u32 = 4096;
 const DEFAULT_FLOOR: u32 = 1024;
 /// The floor with `adaptive: true`.
 const ADAPTIVE_FLOOR: u32 = 32;
+/// The ceiling with `adaptive: true`. A longer queue outlasts its clients before the limit can
+/// react, and requests that are given up tell the limit nothing.
+const ADAPTIVE_MAX_IN_FLIGHT: u32 = 1024;
 const HEDGE_BUDGET: Budget = Budget { percent: 20, min_per_second: 20, max_saved: 1000 };
 
 pub(crate) struct Limits {
@@ -28,11 +31,15 @@ pub(crate) struct Limits {
 impl Limits {
     pub(super) fn build(name: &str, settings: &UpstreamSettings) -> Result<Self, InvalidSetting> {
         let timeout = Period::or_seconds(settings.timeout, 30);
-        let max_in_flight = settings.max_in_flight.map_or(DEFAULT_MAX_IN_FLIGHT, |most| most.get());
+        let is_adaptive = matches!(settings.adaptive, Some(Switch::On));
+        let usual = if is_adaptive { ADAPTIVE_MAX_IN_FLIGHT } else { DEFAULT_MAX_IN_FLIGHT };
+        let max_in_flight = settings.max_in_flight.map_or(usual, |most| most.get());
         let attempts = settings.attempts.map_or(2, |attempts| attempts.get());
-        // It sheds once the queue takes a good part of the timeout, and never on mere noise.
+        // The limit takes several times the queue's own delay to react, so an upstream that is
+        // known to queue is given less slack.
+        let slack = Duration::from_millis(if is_adaptive { 100 } else { 1000 });
         let down_to = |floor: u32| Adaptive {
-            slack: (timeout / 4).min(Duration::from_secs(1)),
+            slack: (timeout / 4).min(slack),
             ..Adaptive::between(floor.min(max_in_flight), max_in_flight)
         };
         let adaptive = match &settings.adaptive {

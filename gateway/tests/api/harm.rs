@@ -127,3 +127,11 @@ fn the_host_is_chosen_before_the_path() {
         assert!(read_head(&mut socket).starts_with(&format!("HTTP/1.1 {status}")), "{host}{path}");
     }
 }
+
+#[test]
+fn an_upstream_that_is_known_to_queue_starts_with_a_lower_limit() {
+    for (settings, limit) in [("", 4096), ("adaptive: true", 1024)] {
+        let state = Gateway::before(&[&echo()], settings, ALL).admin.get("/state").ok();
+        assert_eq!(state["upstreams"][0]["concurrency_limit"], limit);
+    }
+}

@@ -214,7 +214,11 @@ fn published_keys_are_followed_as_they_rotate_and_outlast_their_issuer() {
     (0..50).for_each(|_| assert_eq!(ask(&gateway, &signed(1)).status, 401));
     assert!(issuer.calls() < 10);
 
-    issuer.set(publish(1));
+    // The new keys lie behind a redirect that follows an informational response.
+    let moved =
+        "HTTP/1.1 103 X\r\n\r\nHTTP/1.1 302 X\r\nlocation: /new\r\ncontent-length: 0\r\n\r\n";
+    let new_keys = publish(1);
+    issuer.set(move |seen| if seen.target == "/new" { new_keys(seen) } else { Answer::raw(moved) });
     wait_until("the new key is known", || ask(&gateway, &signed(1)).status == 200);
     issuer.stop();
     assert_eq!([0, 1].map(|number| ask(&gateway, &signed(number)).status), [401, 200]);
